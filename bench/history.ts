@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import pino from 'pino';
 import { tuneEngine } from '#api/engine';
-import { DAY_MS } from '#domain/window';
+import { DAY_MS } from '#domain/limits/window';
 import { Ledger } from '#ledger/ledger';
 import type { Rig, Service } from './rig.js';
 import { MODELS, STANDARD, tenantName } from './workload.js';

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { RELAY } from '#ledger/duties/relay';
+import { RELAY } from '#ledger/projections/relay';
 import { Database } from '#postgres/database';
 import { type ReaderPosition, readerPositions } from '#postgres/readers';
 import { startKafka } from '#stack/kafka';

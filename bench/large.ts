@@ -4,7 +4,7 @@ import { rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
 import pg from 'pg';
-import { DAY_MS } from '#domain/window';
+import { DAY_MS } from '#domain/limits/window';
 import { peakMegabytes } from './footprint.js';
 import { HISTORY_DAYS, taskCount, writeHistory } from './history.js';
 import { perRequest } from './load.js';

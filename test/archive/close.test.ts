@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { parse } from 'csv-parse/sync';
 import { expect, test } from 'vitest';
 import { parseMoney } from '#contracts/money';
-import { digestLog } from '#ledger/log-digest';
+import { digestLog } from '#ledger/archive/log-digest';
 import { fakeClock, testNode } from '../support/node.js';
 import { close, exported, POLICY, spend, statements, tamper, use } from './books.js';
 

@@ -1,12 +1,12 @@
 import { expect, test } from 'vitest';
 import { eventData } from '#contracts/events';
-import { attest } from '#finance/recovery/attest';
-import { readAttestedSpend } from '#finance/recovery/attested-spend';
-import { recover } from '#finance/recovery/recover';
-import { restore } from '#finance/recovery/restore';
+import { attest } from '#finance/corrections/attest';
+import { readAttestedSpend } from '#finance/corrections/attested-spend';
+import { recover } from '#ledger/recovery/recover';
+import { restore } from '#ledger/recovery/restore';
 import { readRelayed } from '#kafka/event-records';
 import { Kafka } from '#kafka/kafka';
-import { replay, verify } from '#ledger/audits/verify';
+import { replay, verify } from '#ledger/verify/verify';
 import { atEndOfFile } from '../support/cleanup.js';
 import { acme, fakeClock, published, testNode } from '../support/node.js';
 import { freshDatabase, ownKafka } from '../support/servers.js';

@@ -1,8 +1,8 @@
 import { readFileSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
-import { restore } from '#finance/recovery/restore';
-import { replay } from '#ledger/audits/verify';
+import { restore } from '#ledger/recovery/restore';
+import { replay } from '#ledger/verify/verify';
 import { cli } from '../support/cli.js';
 import { api, fakeClock, testNode } from '../support/node.js';
 import { freshDatabase } from '../support/servers.js';

@@ -2,8 +2,8 @@ import { Readable } from 'node:stream';
 import { describe, expect, it } from 'vitest';
 import { formatMoney } from '#contracts/money';
 import { readBill } from '#finance/bills/bill';
-import { readAttestedSpend } from '#finance/recovery/attested-spend';
-import { readTable } from '#finance/tables/table';
+import { readAttestedSpend } from '#finance/corrections/attested-spend';
+import { readTable } from '#tabular/table';
 
 const layout = {
   expected: 'date, model and amount',

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { fingerprintOf } from '#domain/fingerprint';
+import { fingerprintOf } from '#domain/operation/fingerprint';
 
 const of = (body, name = 'reserve') => fingerprintOf({ name, body } as any);
 const body = {

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { ROOM } from '#ledger/refusal-counts';
+import { ROOM } from '#ledger/projections/refusal-counts';
 import { pruneRefusals } from '#postgres/refusals';
 import { cli } from '../support/cli.js';
 import { readPage } from '../support/manual.js';

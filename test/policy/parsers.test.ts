@@ -6,9 +6,9 @@ import { policy } from '#contracts/policy';
 import { readPolicyText } from '#contracts/policy-text';
 import { Fault } from '#contracts/problem';
 import { decimal } from '#contracts/usage';
-import { compilePatterns } from '#domain/pattern';
-import { compileTenant } from '#domain/tenant';
-import { compileWindow } from '#domain/window';
+import { compilePatterns } from '#domain/policy/pattern';
+import { compileTenant } from '#domain/policy/tenant';
+import { compileWindow } from '#domain/limits/window';
 
 const holds = (property: fc.IProperty<any>, numRuns = 2000) => fc.assert(property, { seed: 7, numRuns });
 const madeOf = (parts: Iterable<string>, maxLength = 12) => fc.string({ unit: fc.constantFrom(...parts), maxLength });

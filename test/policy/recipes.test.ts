@@ -3,7 +3,7 @@ import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { policy } from '#contracts/policy';
 import { readPolicyText } from '#contracts/policy-text';
-import { DEFAULT_CEILINGS, FIRST_POLICY } from '#domain/default-policy';
+import { DEFAULT_CEILINGS, FIRST_POLICY } from '#domain/policy/default-policy';
 import { codeBlocks, readPage } from '../support/manual.js';
 import { fakeClock, testNode } from '../support/node.js';
 

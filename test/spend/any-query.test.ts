@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { DateTime } from 'luxon';
 import { expect, test } from 'vitest';
-import { following } from '#ledger/duties/log-reader';
-import { rollupReader } from '#ledger/duties/rollups';
+import { following } from '#ledger/projections/log-reader';
+import { rollupReader } from '#ledger/projections/rollups';
 import { querySpend } from '#ledger/spend/spend';
 import { booksNode } from './books.js';
 

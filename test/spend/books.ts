@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { expect } from 'vitest';
-import { privateStream } from '#domain/command';
+import { privateStream } from '#domain/operation/command';
 import { readerPositions } from '#postgres/readers';
 import { acme, fakeClock, testNode } from '../support/node.js';
 

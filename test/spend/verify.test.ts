@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { replay, verify } from '#ledger/audits/verify';
+import { replay, verify } from '#ledger/verify/verify';
 import { acme, fakeClock, published } from '../support/node.js';
 import { booksNode, soon } from './books.js';
 

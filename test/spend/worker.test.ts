@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { Duties } from '#ledger/duties/duties';
-import { following } from '#ledger/duties/log-reader';
-import { rollupReader } from '#ledger/duties/rollups';
-import { verify } from '#ledger/audits/verify';
+import { BackgroundJobs } from '#ledger/projections/background-jobs';
+import { following } from '#ledger/projections/log-reader';
+import { rollupReader } from '#ledger/projections/rollups';
+import { verify } from '#ledger/verify/verify';
 import { moveReader } from '#postgres/readers';
 import { tcpProxy } from '../support/proxy.js';
 import { atOnce } from '../support/scene.js';
@@ -82,7 +82,9 @@ test('a reader whose step fails shows in health, skips nothing, and can be moved
     if (broken) throw new Error('not now');
     seen.push([after, to]);
   };
-  const duties = new Duties(node.ledger, [following(node.ledger, { name: 'test', maxStep: 1, gatherMs: 10, step })]);
+  const duties = new BackgroundJobs(node.ledger, [
+    following(node.ledger, { name: 'test', maxStep: 1, gatherMs: 10, step }),
+  ]);
   duties.start();
   await soon(async () => (await node.ledger.health.report()).checks.worker).toBe('is retrying: test');
   broken = false;

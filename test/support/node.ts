@@ -23,7 +23,7 @@ export function fakeClock(start = '2027-01-15T12:00:00Z') {
 export async function published({ ledger }) {
   ledger.writer.outbox.flush();
   // Redis answers in order.
-  await ledger.counters.witness();
+  await ledger.counters.highWaterMark();
 }
 
 /**

@@ -4,7 +4,7 @@ import { text } from 'node:stream/consumers';
 import pino from 'pino';
 import { Webhook } from 'standardwebhooks';
 import { expect, test } from 'vitest';
-import { webhookSettings } from '#ledger/duties/webhooks';
+import { webhookSettings } from '#ledger/projections/webhooks';
 import { atEndOfFile } from '../support/cleanup.js';
 import { acme, testNode } from '../support/node.js';
 

@@ -5,7 +5,7 @@ import { attributeMap } from '#contracts/attributes';
 import { PLATFORM } from '#contracts/events';
 import { parse } from '#contracts/problem';
 import { text } from '#contracts/text';
-import { pinned, tenantFilter } from '#domain/caller';
+import { pinned, tenantFilter } from '#domain/policy/caller';
 import { balances } from '#ledger/balances';
 import { Ledger } from '#ledger/ledger';
 import { type Call, Endpoint } from './endpoint.js';

@@ -3,7 +3,7 @@ import { RouteConfig } from '@nestjs/platform-fastify';
 import type { FastifyRequest } from 'fastify';
 import type { z } from 'zod';
 import type { Role } from '#contracts/control';
-import type { Caller } from '#domain/caller';
+import type { Caller } from '#domain/policy/caller';
 import type { Answer } from './reply.js';
 
 /** One route. Its access rules and its part of the OpenAPI document both come from here. */

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { eventData, type EventType, publish, type PublishedEvent, publishedEvent } from '#contracts/events';
 import { parse } from '#contracts/problem';
 import { id } from '#contracts/text';
-import { tenantFilter } from '#domain/caller';
+import { tenantFilter } from '#domain/policy/caller';
 import { Ledger } from '#ledger/ledger';
 import { readEvents } from '#postgres/read-events';
 import { type Call, Endpoint } from './endpoint.js';

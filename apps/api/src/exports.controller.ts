@@ -5,10 +5,10 @@ import type { FastifyReply } from 'fastify';
 import { CSV_TYPE, csvLines } from '#contracts/csv';
 import { Fault, parse } from '#contracts/problem';
 import { eventsExportQuery, spendExportQuery } from '#contracts/statements';
-import { exportEvents } from '#finance/recovery/event-export';
+import { exportEvents } from '#ledger/archive/event-export';
 import { chargeback, focus, type Sheet } from '#finance/statements/spend-export';
 import { Ledger } from '#ledger/ledger';
-import { Seats } from '#postgres/seats';
+import { Semaphore } from '#postgres/semaphore';
 import { type Call, Endpoint } from './endpoint.js';
 
 const PAGE_ROWS = 1000;
@@ -47,7 +47,7 @@ function stream(reply: FastifyReply, type: string, pages: Iterable<string> | Asy
 
 @Controller()
 export class ExportsController {
-  private readonly seats = new Seats(1, 'exports');
+  private readonly seats = new Semaphore(1, 'exports');
   private eventExports = 0;
 
   constructor(@Inject(Ledger) private readonly ledger: Ledger) {}

@@ -2,7 +2,7 @@ import { Controller, Header, Inject, Req } from '@nestjs/common';
 import { z } from 'zod';
 import { type Key, key, keyBody } from '#contracts/control';
 import { Fault } from '#contracts/problem';
-import { authorOf } from '#domain/caller';
+import { authorOf } from '#domain/policy/caller';
 import { createKey, describeKey, revokeKey } from '#ledger/control/keys';
 import { Ledger } from '#ledger/ledger';
 import { type Call, Endpoint } from './endpoint.js';

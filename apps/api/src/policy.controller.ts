@@ -12,7 +12,7 @@ import {
 import { readPolicyText } from '#contracts/policy-text';
 import { Fault, invalid, parse } from '#contracts/problem';
 import { id } from '#contracts/text';
-import { authorOf } from '#domain/caller';
+import { authorOf } from '#domain/policy/caller';
 import { Ledger } from '#ledger/ledger';
 import { changePolicy, type PolicyTarget } from '#ledger/control/policy-changes';
 import { textOf } from './body.js';

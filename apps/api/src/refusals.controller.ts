@@ -2,7 +2,7 @@ import { Controller, Inject, Req } from '@nestjs/common';
 import { attributes } from '#contracts/attributes';
 import { invalid, parse } from '#contracts/problem';
 import { type Refusals, refusals, refusalsQuery } from '#contracts/refusals';
-import { pinned, tenantFilter } from '#domain/caller';
+import { pinned, tenantFilter } from '#domain/policy/caller';
 import { Ledger } from '#ledger/ledger';
 import { readRefusals } from '#postgres/refusals';
 import { type Call, Endpoint } from './endpoint.js';

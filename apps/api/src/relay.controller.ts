@@ -2,7 +2,7 @@ import { Controller, Inject, Req } from '@nestjs/common';
 import { z } from 'zod';
 import { invalid, parse } from '#contracts/problem';
 import { Ledger } from '#ledger/ledger';
-import { RELAY } from '#ledger/duties/relay';
+import { RELAY } from '#ledger/projections/relay';
 import { moveReader, type ReaderPosition, readerPositions } from '#postgres/readers';
 import { jsonOf } from './body.js';
 import { type Call, Endpoint } from './endpoint.js';

@@ -3,7 +3,7 @@ import { type ArgumentsHost, Catch, type ExceptionFilter, HttpException } from '
 import type { FastifyReply } from 'fastify';
 import type { Logger } from 'pino';
 import { Fault, type Problem, REASON_STATUS, type ReasonCode } from '#contracts/problem';
-import { type Result, WouldWait } from '#ledger/write/job';
+import { type Result, WouldWait } from '#ledger/scheduling/request';
 
 export interface Answer {
   readonly status: number;

@@ -4,7 +4,7 @@ import { decision, reservation, type ReservationDetail, reservationDetail } from
 import { attemptBody, chargeBody, extendBody, releaseBody, reserveBody, settleBody } from '#contracts/commands';
 import { parseOften } from '#contracts/problem';
 import { id } from '#contracts/text';
-import type { Command } from '#domain/command';
+import type { Command } from '#domain/operation/command';
 import { Ledger } from '#ledger/ledger';
 import { jsonOf } from './body.js';
 import { type Call, Endpoint } from './endpoint.js';

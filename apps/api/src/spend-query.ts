@@ -11,9 +11,9 @@ import {
   type SpendParameters,
 } from '#contracts/spend';
 import { NAME_RULE } from '#contracts/text';
-import { type Caller, pinned, tenantFilter } from '#domain/caller';
-import { OWN_LABELS } from '#domain/spend-sums';
-import { zoneNamed } from '#domain/zone';
+import { type Caller, pinned, tenantFilter } from '#domain/policy/caller';
+import { OWN_LABELS } from '#domain/spend/spend-sums';
+import { zoneNamed } from '#domain/limits/zone';
 import type { Ledger } from '#ledger/ledger';
 import type { SpendQuery } from '#ledger/spend/spend';
 import { positionAt, readLedgerState } from '#postgres/read-events';

@@ -5,7 +5,7 @@ import { Fault, invalid, parse } from '#contracts/problem';
 import { MAX_SPEND_ROWS, type SpendAnswer, spendAnswer, spendParameters } from '#contracts/spend';
 import { Ledger } from '#ledger/ledger';
 import { querySpend } from '#ledger/spend/spend';
-import { Seats } from '#postgres/seats';
+import { Semaphore } from '#postgres/semaphore';
 import { type Call, Endpoint } from './endpoint.js';
 import { cursorAfter, spendQueryOf } from './spend-query.js';
 
@@ -15,7 +15,7 @@ const MAX_RUNNING = 4;
 
 @Controller()
 export class SpendController {
-  private readonly seats = new Seats(MAX_RUNNING, 'spend queries');
+  private readonly seats = new Semaphore(MAX_RUNNING, 'spend queries');
 
   constructor(@Inject(Ledger) private readonly ledger: Ledger) {}
 

@@ -2,18 +2,18 @@ import { Controller, Inject, Req } from '@nestjs/common';
 import { z } from 'zod';
 import { parse } from '#contracts/problem';
 import { type Close, close, month, type Statements, statements, statementsQuery } from '#contracts/statements';
-import { authorOf } from '#domain/caller';
+import { authorOf } from '#domain/policy/caller';
 import { closeMonth, listCloses } from '#finance/statements/close';
 import { readStatements } from '#finance/statements/statements';
 import { Ledger } from '#ledger/ledger';
-import { Seats } from '#postgres/seats';
+import { Semaphore } from '#postgres/semaphore';
 import { type Call, Endpoint } from './endpoint.js';
 
 const monthOf = ({ params }: Call): string => parse(z.object({ month }), params).month;
 
 @Controller()
 export class StatementsController {
-  private readonly seats = new Seats(1, 'statements');
+  private readonly seats = new Semaphore(1, 'statements');
 
   constructor(@Inject(Ledger) private readonly ledger: Ledger) {}
 

@@ -1,8 +1,8 @@
 import { id, traceparentOf } from '#contracts/text';
 import { invalid, parse } from '#contracts/problem';
 import { z } from 'zod';
-import { tenantOf } from '#domain/caller';
-import type { Command } from '#domain/command';
+import { tenantOf } from '#domain/policy/caller';
+import type { Command } from '#domain/operation/command';
 import type { Ledger } from '#ledger/ledger';
 import { jsonOf } from './body.js';
 import type { Call } from './endpoint.js';

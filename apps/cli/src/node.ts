@@ -2,9 +2,9 @@ import { startApi } from '#api/api';
 import { lostHash } from '#contracts/events';
 import { Kafka } from '#kafka/kafka';
 import type { KafkaSettings } from '#kafka/settings';
-import { KafkaWitness } from '#ledger/kafka-witness';
+import { KafkaMonitor } from '#ledger/recovery/kafka-monitor';
 import { Ledger, type LedgerSettings } from '#ledger/ledger';
-import type { WebhookSettings } from '#ledger/duties/webhooks';
+import type { WebhookSettings } from '#ledger/projections/webhooks';
 import { startWorker } from '#worker/worker';
 
 export interface NodeSettings extends LedgerSettings {
@@ -36,11 +36,13 @@ export async function startNode(settings: NodeSettings): Promise<Node> {
     for (const part of parts.splice(0).toReversed()) await part.close();
   };
   try {
-    const witness = kafka && new KafkaWitness(ledger, new Kafka(kafka));
+    const witness = kafka && new KafkaMonitor(ledger, new Kafka(kafka));
     if (witness) parts.push(witness);
     await witness?.start();
     const keys = [...ledger.log.control.keys.values()].filter((key) => key.hash !== lostHash(key.keyId));
-    await ledger.found(settings.adminKey(keys.some((key) => key.role === 'admin' && key.revokedAtMs === undefined)));
+    await ledger.bootstrap(
+      settings.adminKey(keys.some((key) => key.role === 'admin' && key.revokedAtMs === undefined)),
+    );
     if (role !== 'api') parts.push(await startWorker(ledger, { witness, webhook }));
     const api = await startApi(ledger, { host, port, statusOnly: role === 'worker' });
     parts.push(api);

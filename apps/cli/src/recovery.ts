@@ -1,13 +1,13 @@
 import { open } from 'node:fs/promises';
 import { lostHash } from '#contracts/events';
-import { attest, type Attestation } from '#finance/recovery/attest';
-import { readAttestedSpend } from '#finance/recovery/attested-spend';
-import { recover } from '#finance/recovery/recover';
-import { type Repair, restore } from '#finance/recovery/restore';
+import { attest, type Attestation } from '#finance/corrections/attest';
+import { readAttestedSpend } from '#finance/corrections/attested-spend';
+import { recover } from '#ledger/recovery/recover';
+import { type Repair, restore } from '#ledger/recovery/restore';
 import { Kafka } from '#kafka/kafka';
 import { kafkaSettings } from '#kafka/settings';
 import type { Ledger } from '#ledger/ledger';
-import { replay } from '#ledger/audits/verify';
+import { replay } from '#ledger/verify/verify';
 import { withLedger } from './open-ledger.js';
 import type { CommonOptions } from './options.js';
 import { exitWithFinding, print } from './output.js';

@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync 
 import { join, resolve } from 'node:path';
 import { kafkaSettings } from '#kafka/settings';
 import { newSecret } from '#ledger/control/keys';
-import { webhookSettings } from '#ledger/duties/webhooks';
+import { webhookSettings } from '#ledger/projections/webhooks';
 import { startPostgres } from '#stack/postgres';
 import { startRedis } from '#stack/redis';
 import type { PrivateServer } from '#stack/server';

@@ -1,9 +1,9 @@
 import { type CustomTransportStrategy, Server } from '@nestjs/microservices';
-import type { Duties } from '#ledger/duties/duties';
+import type { BackgroundJobs } from '#ledger/projections/background-jobs';
 
 /** The event log as a Nest transport: the microservice leads its duties for as long as it listens. */
 export class DutyTransport extends Server implements CustomTransportStrategy {
-  constructor(private readonly duties: Duties) {
+  constructor(private readonly duties: BackgroundJobs) {
     super();
   }
 

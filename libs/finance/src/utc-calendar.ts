@@ -1,4 +1,4 @@
-import { DAY_MS } from '#domain/window';
+import { DAY_MS } from '#domain/limits/window';
 
 export const dayOf = (timeMs: number): string => new Date(timeMs).toISOString().slice(0, 10);
 

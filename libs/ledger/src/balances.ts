@@ -1,16 +1,16 @@
 import type { Balance } from '#contracts/answers';
 import type { Attributes } from '#contracts/attributes';
 import { PLATFORM } from '#contracts/events';
-import { balanceOf, forecastOf } from '#domain/balance';
-import { Check } from '#domain/check';
-import { attributeOf, compileMatch } from '#domain/pattern';
-import { withProvider } from '#domain/quote';
-import type { Rule } from '#domain/rule';
-import { seriesOf } from '#domain/series';
+import { balanceOf, forecastOf } from '#domain/limits/balance';
+import { Check } from '#domain/limits/check';
+import { attributeOf, compileMatch } from '#domain/policy/pattern';
+import { withProvider } from '#domain/operation/quote';
+import type { Rule } from '#domain/policy/rule';
+import { seriesOf } from '#domain/limits/series';
 import type { Counters } from '#redis/counters';
 import { expireGrants } from './control/grants.js';
 import type { Log } from './log.js';
-import { groupOfCheck } from './write/screen.js';
+import { groupOfCheck } from './write/precheck.js';
 
 /** A rule is left out only if an attribute that was given contradicts its `match`. */
 function mayApply({ spec }: Rule, tenantId: string, attributes: Attributes): boolean {

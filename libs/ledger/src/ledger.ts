@@ -2,22 +2,22 @@ import { EventEmitter } from 'node:events';
 import type { Logger } from 'pino';
 import type { ReservationDetail } from '#contracts/answers';
 import { Fault } from '#contracts/problem';
-import { type Caller, sees } from '#domain/caller';
-import { type Command, isAdmission } from '#domain/command';
-import { FIRST_POLICY } from '#domain/default-policy';
-import { isOperation, namedAttributes, restore, type Stream } from '#domain/operation';
-import { reservationDetailOf } from '#domain/reservation';
+import { type Caller, sees } from '#domain/policy/caller';
+import { type Command, isAdmission } from '#domain/operation/command';
+import { FIRST_POLICY } from '#domain/policy/default-policy';
+import { isOperation, namedAttributes, restore, type Stream } from '#domain/operation/operation';
+import { reservationDetailOf } from '#domain/operation/reservation';
 import { Database } from '#postgres/database';
 import { durabilityGaps, migrate } from '#postgres/migrate';
 import { readStreams } from '#postgres/read-events';
 import { Counters } from '#redis/counters';
 import { Health } from './health.js';
-import type { Result } from './write/job.js';
+import type { Result } from './scheduling/request.js';
 import { createKey } from './control/keys.js';
 import { Log } from './log.js';
 import { changePolicy } from './control/policy-changes.js';
-import { QUEUE_LIMITS, type QueueLimits } from './write/queue.js';
-import { RefusalCounts } from './refusal-counts.js';
+import { QUEUE_LIMITS, type QueueLimits } from './scheduling/fair-queue.js';
+import { RefusalCounts } from './projections/refusal-counts.js';
 import type { Signals } from './signals.js';
 import { LANES, Writer } from './write/writer.js';
 
@@ -62,7 +62,7 @@ export class Ledger {
     this.health.watch('postgres', () => this.log.read([]).then(() => undefined), true);
     this.health.watch(
       'redis',
-      async () => ((await this.counters.witness()) === undefined ? 'is unreachable' : undefined),
+      async () => ((await this.counters.highWaterMark()) === undefined ? 'is unreachable' : undefined),
       false,
     );
     this.health.watch('clock', () => (this.log.skewed ? "is far from the database's" : undefined), true);
@@ -95,7 +95,7 @@ export class Ledger {
   }
 
   /** Gives a new ledger its first policy, and makes the admin key known. Nodes may do this together. */
-  async found(adminKey: string | undefined): Promise<void> {
+  async bootstrap(adminKey: string | undefined): Promise<void> {
     try {
       if (this.log.control.policyVersion === 0) {
         await changePolicy(
@@ -137,7 +137,7 @@ export class Ledger {
     await this.writer.drain();
     await this.refusals.close();
     // Redis answers in order, so this waits for the last publication.
-    await this.counters.witness();
+    await this.counters.highWaterMark();
     this.counters.close();
     await Promise.all([this.database.close(), this.writer.parts.database.close()]);
   }

@@ -1,12 +1,12 @@
 import { CONTROL_STREAM, type Fact, type NewEvent } from '#contracts/events';
 import { Fault } from '#contracts/problem';
-import { Control } from '#domain/control';
-import type { Total } from '#domain/counter-changes';
+import { Control } from '#domain/policy/control';
+import type { Total } from '#domain/limits/counter-changes';
 import { type Append, append, type Appended } from '#postgres/append';
 import { type Database, type Queryable, QUICK_TIMEOUT_MS } from '#postgres/database';
 import { type LedgerState, readControlEvents, readLedgerState } from '#postgres/read-events';
 import { createPrices } from '#pricing/price-list';
-import type { Counters, Witness } from '#redis/counters';
+import type { Counters, HighWaterMark } from '#redis/counters';
 
 /** A control event, with the tenant that it belongs to. */
 export type ControlFact = Fact & { owner: string };
@@ -47,7 +47,7 @@ export class Log {
   askKafka: (() => Promise<void>) | undefined;
   private incarnation = '';
   private incarnations = 0;
-  private seen: Witness = { epoch: 0, position: 0 };
+  private seen: HighWaterMark = { epoch: 0, position: 0 };
   /** The connections' history when Redis was last asked what it has seen. */
   private witnessedAt = -1;
   /** The database's clock less `performance.now()`: at least this, and at most the doubt more. */
@@ -86,7 +86,7 @@ export class Log {
   }
 
   /** Takes note of a position that someone has seen. The next append finds out whether the database still has it. */
-  witness({ epoch: given, position }: Witness): void {
+  raiseHighWaterMark({ epoch: given, position }: HighWaterMark): void {
     // Only an attestation gives up events. A restore or a recovery raises the epoch too, and must not hide a loss.
     const epoch = given < this.control.attestedEpoch ? given : Math.max(given, this.epoch);
     if (epoch > this.seen.epoch || (epoch === this.seen.epoch && position > this.seen.position))
@@ -108,7 +108,7 @@ export class Log {
     this.readClock(appended.nowMs, sentMs);
     if (appended.status === 'untrusted') throw untrusted();
     if (appended.status === 'new_epoch' || appended.status === 'control_changed') await this.sync();
-    else if (ledgerId === this.id) this.witness({ epoch, position: appended.head });
+    else if (ledgerId === this.id) this.raiseHighWaterMark({ epoch, position: appended.head });
     // Another tenant's change holds up nobody. If this read fails, the next append asks for it again.
     if (appended.controlHead > this.control.position && !this.syncing) this.sync().catch(() => undefined);
     return appended;
@@ -167,9 +167,9 @@ export class Log {
   /** A Redis that does not answer is asked again before the next append. */
   private async askRedis(history: number): Promise<void> {
     const { id } = this;
-    const witness = await this.counters.witness();
+    const witness = await this.counters.highWaterMark();
     if (witness === undefined || id !== this.id) return;
-    if (witness) this.witness(witness);
+    if (witness) this.raiseHighWaterMark(witness);
     this.witnessedAt = Math.max(history, this.witnessedAt);
   }
 
@@ -189,8 +189,8 @@ export class Log {
     this.id = state.id;
     this.incarnation = state.incarnation;
     this.epoch = state.epoch;
-    this.witness(this.seen);
-    this.witness({ epoch: state.epoch, position: state.head });
+    this.raiseHighWaterMark(this.seen);
+    this.raiseHighWaterMark({ epoch: state.epoch, position: state.head });
     this.witnessedAt = -1;
     this.counters.serve(state.id, state.epoch);
     return state;

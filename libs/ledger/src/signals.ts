@@ -1,7 +1,7 @@
-import type { Command } from '#domain/command';
-import type { Plan } from '#domain/decide';
+import type { Command } from '#domain/operation/command';
+import type { Plan } from '#domain/operation/decide';
 import type { Appended } from '#postgres/append';
-import type { Result } from './write/job.js';
+import type { Result } from './scheduling/request.js';
 
 /** What the write path tells its observers. Listeners run inside it, so they must be quick and must not throw. */
 export interface Signals {

@@ -1,5 +1,5 @@
 import { type NewEvent, SCHEMA_VERSION } from '#contracts/events';
-import type { Total } from '#domain/counter-changes';
+import type { Total } from '#domain/limits/counter-changes';
 import { timestamp } from '#domain/timestamp';
 import { LOCK_NOT_AVAILABLE, type Queryable, QUICK_TIMEOUT_MS, unavailable } from './database.js';
 
@@ -32,7 +32,7 @@ export interface Append {
 }
 
 /** What the node knows of the ledger that it is writing to. */
-export interface Bearings {
+export interface AppendPreconditions {
   readonly incarnation: string;
   readonly epoch: number;
   readonly position: number;
@@ -62,7 +62,11 @@ const amountIn = (digits = '0'): bigint => (digits === '0' ? 0n : BigInt(digits)
 
 const numbers = (items: readonly (number | bigint | 'null')[]): string => `{${items.join(',')}}`;
 
-export async function append(database: Queryable, bearings: Bearings, request: Append): Promise<Appended> {
+export async function append(
+  database: Queryable,
+  preconditions: AppendPreconditions,
+  request: Append,
+): Promise<Appended> {
   const { events, streams = [], changes = [], reads = [], guards = [] } = request;
   const numberOf = new Map<string, number>();
   const number = (counter: string): number => {
@@ -89,10 +93,10 @@ export async function append(database: Queryable, bearings: Bearings, request: A
   }
 
   const values = [
-    bearings.incarnation,
-    bearings.epoch,
-    bearings.position,
-    bearings.deadlineMs,
+    preconditions.incarnation,
+    preconditions.epoch,
+    preconditions.position,
+    preconditions.deadlineMs,
     request.controlSeen,
     request.controlOwners && list([...request.controlOwners]),
     list(streams.map((stream) => stream.tenantId)),

@@ -1,7 +1,7 @@
 import pg from 'pg';
 import type { Logger } from 'pino';
 import { Fault } from '#contracts/problem';
-import { Seats } from './seats.js';
+import { Semaphore } from './semaphore.js';
 
 export interface QueryOptions {
   /** Prepares the statement once for each connection. */
@@ -66,12 +66,12 @@ const SESSION_SETTINGS = `
 export class Database implements Queryable {
   private readonly pool: pg.Pool;
   /** A session's job queries through the pool too, so sessions that filled it would all wait for each other. */
-  private readonly sessions: Seats;
+  private readonly sessions: Semaphore;
   /** Rises whenever a connection is lost, after which the server may be a different one. */
   losses = 0;
 
   constructor(url: string, logger: Logger, size = 10) {
-    this.sessions = new Seats(Math.ceil(size / 3), 'policy changes, adjustments or recounts');
+    this.sessions = new Semaphore(Math.ceil(size / 3), 'policy changes, adjustments or recounts');
     this.pool = new pg.Pool({
       connectionString: url,
       max: size,

@@ -1,7 +1,7 @@
 import type { StoredEvent } from '#contracts/events';
-import { BLOCK_POSITIONS, probesFor, wholeBlocks } from '#domain/spend-blocks';
-import { SPEND_EVENT_TYPES } from '#domain/spend-lines';
-import type { Period } from '#domain/window';
+import { BLOCK_POSITIONS, probesFor, wholeBlocks } from '#domain/spend/spend-blocks';
+import { SPEND_EVENT_TYPES } from '#domain/spend/spend-lines';
+import type { Period } from '#domain/limits/window';
 import type { Queryable } from './database.js';
 import { EVENT_COLUMNS, selectEvents } from './read-events.js';
 

@@ -1,6 +1,6 @@
-import type { Facet } from '#domain/rollup';
-import { type Group, type Measure, MEASURES } from '#domain/spend-sums';
-import type { Period } from '#domain/window';
+import type { Facet } from '#domain/spend/rollup';
+import { type Group, type Measure, MEASURES } from '#domain/spend/spend-sums';
+import type { Period } from '#domain/limits/window';
 import type { Queryable } from './database.js';
 import type { Filters } from './spend-events.js';
 

@@ -1,4 +1,4 @@
-import type { Total } from '#domain/counter-changes';
+import type { Total } from '#domain/limits/counter-changes';
 import { type Queryable, transaction } from './database.js';
 import { type LedgerState, readLedgerState } from './read-events.js';
 

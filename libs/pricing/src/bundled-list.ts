@@ -1,6 +1,6 @@
 import { calcPrice, findProvider, type ModelInfo, type ModelPrice } from '@pydantic/genai-prices';
 import { DOLLAR, roundMoney } from '#contracts/money';
-import { providerId } from '#domain/provider-id';
+import { providerId } from '#domain/policy/provider-id';
 import { perMillion, perUnit, type Rate, RateTable, type Rates, TOKEN_CLASSES } from './rate-table.js';
 
 /** Names that belong to one provider, but from which the list does not derive it. */

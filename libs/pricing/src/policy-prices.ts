@@ -1,7 +1,7 @@
 import { parseMoney } from '#contracts/money';
 import type { PriceSpec } from '#contracts/price';
-import { compilePatterns } from '#domain/pattern';
-import { providerId } from '#domain/provider-id';
+import { compilePatterns } from '#domain/policy/pattern';
+import { providerId } from '#domain/policy/provider-id';
 import { perMillion, perUnit, type Rate, RateTable, type Rates } from './rate-table.js';
 
 export interface Entry {

@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import type { SharedPolicy } from '#contracts/policy';
 import { SEPARATOR } from '#contracts/text';
-import { providerId } from '#domain/provider-id';
+import { providerId } from '#domain/policy/provider-id';
 import { findListing, listedTables, listedUnits } from './bundled-list.js';
 import { PolicyPrices } from './policy-prices.js';
 import { RateTable, type Tariff } from './rate-table.js';

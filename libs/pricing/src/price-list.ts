@@ -3,7 +3,7 @@ import type { Line } from '#contracts/events';
 import { formatMoney, parseMoney } from '#contracts/money';
 import type { SharedPolicy } from '#contracts/policy';
 import { CACHE_RESOURCES, type Usage } from '#contracts/usage';
-import type { Priced, Prices } from '#domain/prices';
+import type { Priced, Prices } from '#domain/policy/prices';
 import { billedModel } from './billed-model.js';
 import { UNIT_RESOURCES } from './bundled-list.js';
 import { type PriceCard, PriceCards } from './price-cards.js';

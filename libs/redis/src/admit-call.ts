@@ -1,5 +1,5 @@
-import type { Check } from '#domain/check';
-import type { Rule } from '#domain/rule';
+import type { Check } from '#domain/limits/check';
+import type { Rule } from '#domain/policy/rule';
 import { Doubles } from './doubles.js';
 
 /** One request's checks. */

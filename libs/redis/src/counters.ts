@@ -2,14 +2,14 @@ import { randomBytes } from 'node:crypto';
 import { crc32 } from 'node:zlib';
 import type { Logger } from 'pino';
 import { PLATFORM } from '#contracts/events';
-import type { Rule } from '#domain/rule';
-import { parseCounter } from '#domain/shape';
+import type { Rule } from '#domain/policy/rule';
+import { parseCounter } from '#domain/limits/shape';
 import { ALGORITHM_CODES, type Candidate, decodeAdmit, encodeAdmit, LIST_SEPARATOR } from './admit-call.js';
 import { Calls } from './calls.js';
 import { connect } from './connection.js';
 
 /** The highest point of a ledger's log that someone has seen. */
-export interface Witness {
+export interface HighWaterMark {
   readonly epoch: number;
   readonly position: number;
 }
@@ -141,7 +141,7 @@ export class Counters {
     process.nextTick(() => socket?.uncork());
     const calls = [...groups].map(([group, part]) => {
       const prefix = this.prefix(group);
-      const keys = [`${prefix}:publish:${this.nodeId}`, this.witnessKey(group), prefix + COPIES];
+      const keys = [`${prefix}:publish:${this.nodeId}`, this.highWaterMarkKey(group), prefix + COPIES];
       for (const gauge of part.rates.keys()) keys.push(prefix + gauge);
       const values = [...keys, ++this.token, nowMs, this.ledger.epoch, position, forced ? -1 : oldest];
       values.push(part.levels.join(LIST_SEPARATOR), JSON.stringify([...part.rates.values()]));
@@ -151,9 +151,9 @@ export class Counters {
   }
 
   /** Null if Redis has seen nothing of this ledger. */
-  async witness(ledgerId = this.ledger.id): Promise<Witness | null | undefined> {
+  async highWaterMark(ledgerId = this.ledger.id): Promise<HighWaterMark | null | undefined> {
     const seen = await this.calls.make(PLATFORM_GROUP, (client) =>
-      client.get(this.witnessKey(PLATFORM_GROUP, ledgerId)),
+      client.get(this.highWaterMarkKey(PLATFORM_GROUP, ledgerId)),
     );
     if (typeof seen !== 'string') return seen;
     const [epoch = 0, position = 0] = seen.split(' ').map((part) => Number(part) || 0);
@@ -193,7 +193,7 @@ export class Counters {
     return `earmark:{${this.ledger.id}:${group}}:${this.ledger.epoch}:`;
   }
 
-  private witnessKey(group: string, ledgerId = this.ledger.id): string {
+  private highWaterMarkKey(group: string, ledgerId = this.ledger.id): string {
     return `earmark:{${ledgerId}:${group}}:seen`;
   }
 

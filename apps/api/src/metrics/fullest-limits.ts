@@ -1,9 +1,9 @@
 import type { Attributes } from '#contracts/attributes';
 import { SEPARATOR } from '#contracts/text';
 import { formatAmount, max } from '#domain/amounts';
-import { Check } from '#domain/check';
-import type { Plan } from '#domain/decide';
-import type { Rule } from '#domain/rule';
+import { Check } from '#domain/limits/check';
+import type { Plan } from '#domain/operation/decide';
+import type { Rule } from '#domain/policy/rule';
 import { readChecks } from '#ledger/balances';
 import type { Ledger } from '#ledger/ledger';
 import { type Family, gauge } from './family.js';

@@ -1,7 +1,7 @@
 import { collectDefaultMetrics, Registry } from 'prom-client';
-import type { Plan } from '#domain/decide';
-import { platformRules } from '#domain/tenant';
-import { HOUR_MS } from '#domain/window';
+import type { Plan } from '#domain/operation/decide';
+import { platformRules } from '#domain/policy/tenant';
+import { HOUR_MS } from '#domain/limits/window';
 import type { Ledger } from '#ledger/ledger';
 import { type ReaderPosition, readerPositions } from '#postgres/readers';
 import { type Family, gauge, register, type Sample } from './family.js';

@@ -1,5 +1,5 @@
 import type { NewEvent } from '#contracts/events';
-import { spendLines } from '#domain/spend-lines';
+import { spendLines } from '#domain/spend/spend-lines';
 import { counter, type Family } from './family.js';
 import { Labelled, OTHERS } from './labelled.js';
 

@@ -1,6 +1,6 @@
 import type { Decision } from '#contracts/answers';
 import { REFUSAL_STATUS } from '#contracts/problem';
-import type { Result } from '#ledger/write/job';
+import type { Result } from '#ledger/scheduling/request';
 import { counter, type Family, histogram, type Sample } from './family.js';
 import { Labelled } from './labelled.js';
 

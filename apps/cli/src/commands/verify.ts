@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { Report } from '#ledger/audits/verify';
+import type { Report } from '#ledger/verify/verify';
 import { addCommand, type CommonOptions } from '../options.js';
 import { exitWithFinding, print } from '../output.js';
 import { progress } from '../progress.js';
@@ -22,7 +22,7 @@ function linesOf(action: Action, { position, findings, mended, counts, unchecked
 }
 
 async function run(action: Action, options: CommonOptions): Promise<void> {
-  const [{ withLedger }, actions] = await Promise.all([import('../open-ledger.js'), import('#ledger/audits/verify')]);
+  const [{ withLedger }, actions] = await Promise.all([import('../open-ledger.js'), import('#ledger/verify/verify')]);
   const bar = progress(action === 'verify' ? 'Verifying' : 'Replaying');
   const report = await withLedger(options, (ledger) =>
     actions[action](ledger, { progress: (position, head) => bar.update(position, head) }),

@@ -1,6 +1,6 @@
 import { type Policy, policy } from '#contracts/policy';
 import { parse } from '#contracts/problem';
-import { DAY_MS } from '#domain/window';
+import { DAY_MS } from '#domain/limits/window';
 
 /** One kind of call that a team makes. The token counts are typical ones. */
 export interface Workload {

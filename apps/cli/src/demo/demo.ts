@@ -2,7 +2,7 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import pino from 'pino';
-import { DAY_MS, HOUR_MS } from '#domain/window';
+import { DAY_MS, HOUR_MS } from '#domain/limits/window';
 import { hashSecret, newSecret } from '#ledger/control/keys';
 import { changePolicy } from '#ledger/control/policy-changes';
 import { startPostgres } from '#stack/postgres';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Command } from '#domain/command';
-import { DAY_MS, HOUR_MS } from '#domain/window';
+import type { Command } from '#domain/operation/command';
+import { DAY_MS, HOUR_MS } from '#domain/limits/window';
 import type { Ledger } from '#ledger/ledger';
 import { type Workload, WORKLOADS } from './companies.js';
 

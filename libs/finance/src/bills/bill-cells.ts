@@ -1,6 +1,6 @@
 import { text } from '#contracts/text';
 import { BEFORE_BOOKS, type BillEntry, SPANS_DAYS, spansDays } from './bill-entry.js';
-import type { Header, Row } from '../tables/row.js';
+import type { Header, Row } from '#tabular/row';
 
 export type Reader = (row: Row) => BillEntry;
 export type Recogniser = (header: Header, titles: readonly Header[]) => Reader | undefined;

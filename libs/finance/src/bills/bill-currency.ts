@@ -1,6 +1,6 @@
 import { invalid } from '#contracts/problem';
-import { columnKey, type Header, type Row } from '../tables/row.js';
-import { foreignCurrency, otherCurrency } from '../tables/written-number.js';
+import { columnKey, type Header, type Row } from '#tabular/row';
+import { foreignCurrency, otherCurrency } from '#tabular/written-number';
 
 const COLUMN = /currenc|^(?:ccy|curr?)(?:code)?$|w(?:ä|ae|a)hrung|devise|divisa|moneda|moeda|valuta|waluta/;
 const WORD =

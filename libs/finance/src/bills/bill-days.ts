@@ -1,5 +1,5 @@
 import type { Bill } from '#contracts/finance';
-import { DAY_MS, fixedPeriod } from '#domain/window';
+import { DAY_MS, fixedPeriod } from '#domain/limits/window';
 import type { BillEntry } from './bill-entry.js';
 import { dayOf, monthOf } from '../utc-calendar.js';
 

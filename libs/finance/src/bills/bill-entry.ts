@@ -1,6 +1,6 @@
 import type { BillFormat, TokenClass } from '#contracts/finance';
-import { DAY_MS } from '#domain/window';
-import type { Amount } from '../tables/written-number.js';
+import { DAY_MS } from '#domain/limits/window';
+import type { Amount } from '#tabular/written-number';
 
 export type Tokens = Partial<Record<TokenClass, number>>;
 

@@ -1,9 +1,9 @@
-import { providerId } from '#domain/provider-id';
-import { DAY_MS, fixedPeriod } from '#domain/window';
+import { providerId } from '#domain/policy/provider-id';
+import { DAY_MS, fixedPeriod } from '#domain/limits/window';
 import { label, type Recogniser, start } from './bill-cells.js';
 import type { BillEntry } from './bill-entry.js';
 import { classIn, modelIn } from './model-names.js';
-import type { Row } from '../tables/row.js';
+import type { Row } from '#tabular/row';
 import { monthOf } from '../utc-calendar.js';
 
 const MODEL_SERVICE = /bedrock|openai|anthropic|claude|gemini|foundry/i;

@@ -7,7 +7,7 @@ import { MAX_COUNT } from '#contracts/usage';
 import { type BillEntry, LESS_THAN_CACHED, SPANS_DAYS, spansDays, withinInput } from './bill-entry.js';
 import { OWNER_COLUMNS } from './bill-owners.js';
 import { classIn, lineItem } from './model-names.js';
-import { type Amount, otherCurrency } from '../tables/written-number.js';
+import { type Amount, otherCurrency } from '#tabular/written-number';
 
 const MAX_JSON_BYTES = 128 << 20;
 

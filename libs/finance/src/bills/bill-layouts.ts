@@ -1,13 +1,13 @@
 import { invalid } from '#contracts/problem';
-import { providerId } from '#domain/provider-id';
+import { providerId } from '#domain/policy/provider-id';
 import { label, type Reader, type Recogniser, start } from './bill-cells.js';
 import { type BillEntry, LESS_THAN_CACHED, type Tokens, withinInput } from './bill-entry.js';
 import { dollarsOnly, requireDollarHeading, requireDollarTitle } from './bill-currency.js';
 import { focus } from './bill-focus.js';
 import { OWNER_COLUMNS } from './bill-owners.js';
 import { classIn, lineItem } from './model-names.js';
-import type { Header, Row } from '../tables/row.js';
-import type { Layout } from '../tables/table.js';
+import type { Header, Row } from '#tabular/row';
+import type { Layout } from '#tabular/table';
 
 function count(row: Row, column: string): number | undefined {
   const value = row.count(column);

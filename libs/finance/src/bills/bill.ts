@@ -3,14 +3,14 @@ import { formatMoney, MONEY_PLACES } from '#contracts/money';
 import { Fault } from '#contracts/problem';
 import { SEPARATOR } from '#contracts/text';
 import { max } from '#domain/amounts';
-import { DAY_MS } from '#domain/window';
+import { DAY_MS } from '#domain/limits/window';
 import { addTokens, type BillEntry, type Tokens } from './bill-entry.js';
 import { BillDays } from './bill-days.js';
 import { readJsonBill } from './bill-json.js';
 import { billLayout } from './bill-layouts.js';
 import { BillOwners } from './bill-owners.js';
 import { abs } from '../shares.js';
-import { peek, readTable } from '../tables/table.js';
+import { peek, readTable } from '#tabular/table';
 import { dayOf } from '../utc-calendar.js';
 
 const MAX_TOTALS = 200_000;

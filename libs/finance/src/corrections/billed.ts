@@ -1,7 +1,7 @@
 import type { Attributes } from '#contracts/attributes';
-import { attributeOf } from '#domain/pattern';
-import type { SpendLine } from '#domain/spend-lines';
-import { DAY_MS, fixedPeriod, type Period } from '#domain/window';
+import { attributeOf } from '#domain/policy/pattern';
+import type { SpendLine } from '#domain/spend/spend-lines';
+import { DAY_MS, fixedPeriod, type Period } from '#domain/limits/window';
 import type { Database } from '#postgres/database';
 import { modelKey } from '../bills/model-names.js';
 import { dayOf } from '../utc-calendar.js';

@@ -1,7 +1,7 @@
 import type { RepriceBody, Repricing } from '#contracts/finance';
 import { formatMoney } from '#contracts/money';
 import { SEPARATOR } from '#contracts/text';
-import type { Caller } from '#domain/caller';
+import type { Caller } from '#domain/policy/caller';
 import { digest } from '#domain/digest';
 import type { Ledger } from '#ledger/ledger';
 import { oneAtATime, postAll, type Posting } from './adjustments.js';

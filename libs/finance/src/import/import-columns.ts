@@ -3,8 +3,8 @@ import { formatMoney } from '#contracts/money';
 import { invalid } from '#contracts/problem';
 import { NAME_RULE } from '#contracts/text';
 import { TOKEN_RESOURCES } from '#contracts/usage';
-import { columnKey, type Header, type Row } from '../tables/row.js';
-import { LOST_DIGITS } from '../tables/written-number.js';
+import { columnKey, type Header, type Row } from '#tabular/row';
+import { LOST_DIGITS } from '#tabular/written-number';
 
 /** Each field, with the other names that files give it. */
 const FIELDS: Record<string, string[]> = {

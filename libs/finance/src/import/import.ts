@@ -3,11 +3,11 @@ import { Readable } from 'node:stream';
 import { COMMAND_EVENTS, usageEvent, withData } from '#contracts/cloud-event';
 import { readJson } from '#contracts/json';
 import { Fault, invalid, parseOften } from '#contracts/problem';
-import { givesUsage } from '#domain/charge';
+import { givesUsage } from '#domain/operation/charge';
 import { defaultPlace, fill, type ImportSettings, type Place, UsageColumns, type UsageRow } from './import-columns.js';
 import { type RowEvent, RowIds } from './import-ids.js';
-import { Header, Row, Spelling } from '../tables/row.js';
-import { peek, readTable } from '../tables/table.js';
+import { Header, Row, Spelling } from '#tabular/row';
+import { peek, readTable } from '#tabular/table';
 
 const SOURCE = 'earmark:import';
 const EXPECTED = 'a time (time, timestamp or date) and an amount (cost, input_tokens, output_tokens or usage.NAME)';

@@ -1,6 +1,6 @@
 import { type Cause, type TokenClass, UNATTRIBUTED } from '#contracts/finance';
 import { max } from '#domain/amounts';
-import type { Prices } from '#domain/prices';
+import type { Prices } from '#domain/policy/prices';
 import type { Tokens } from '../bills/bill-entry.js';
 import {
   type Account,

@@ -1,11 +1,11 @@
 import { UNATTRIBUTED } from '#contracts/finance';
 import { parseMoney } from '#contracts/money';
 import { SEPARATOR } from '#contracts/text';
-import { providerId } from '#domain/provider-id';
+import { providerId } from '#domain/policy/provider-id';
 import { modelKey } from '../bills/model-names.js';
 import type { Books } from './books.js';
 import { type Account, type Comparison, type Part, costOf } from './comparison.js';
-import type { Total } from './cover.js';
+import type { Total } from './bill-coverage.js';
 import { share } from '../shares.js';
 
 function byDay<Item extends { day: string }>(items: readonly Item[]): Map<string, Item[]> {

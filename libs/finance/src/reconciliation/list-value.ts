@@ -1,6 +1,6 @@
 import type { Attributes } from '#contracts/attributes';
 import { amountOf } from '#domain/amounts';
-import type { Prices } from '#domain/prices';
+import type { Prices } from '#domain/policy/prices';
 import type { Tokens } from '../bills/bill-entry.js';
 import { CLASSES, type ClassAmounts, usageOf } from './comparison.js';
 

@@ -1,5 +1,5 @@
 import { Fault } from '#contracts/problem';
-import { providerId } from '#domain/provider-id';
+import { providerId } from '#domain/policy/provider-id';
 import { modelKey } from '../bills/model-names.js';
 import type { Books } from './books.js';
 import { CLASSES, type Comparison, costOf, countOf } from './comparison.js';

@@ -1,8 +1,8 @@
 import { Fault } from '#contracts/problem';
 import { SEPARATOR } from '#contracts/text';
 import { amountOf } from '#domain/amounts';
-import { SPEND_EVENT_TYPES, spendLines } from '#domain/spend-lines';
-import { DAY_MS } from '#domain/window';
+import { SPEND_EVENT_TYPES, spendLines } from '#domain/spend/spend-lines';
+import { DAY_MS } from '#domain/limits/window';
 import type { Queryable } from '#postgres/database';
 import { scanEvents } from '#postgres/read-events';
 import { dayOf, monthOf, monthStartMs } from '../utc-calendar.js';

@@ -1,10 +1,10 @@
 import { PLATFORM } from '#contracts/events';
 import { Fault } from '#contracts/problem';
 import type { Close } from '#contracts/statements';
-import type { Control } from '#domain/control';
+import type { Control } from '#domain/policy/control';
 import { timestamp } from '#domain/timestamp';
 import type { Ledger } from '#ledger/ledger';
-import { digestLog } from '#ledger/log-digest';
+import { digestLog } from '#ledger/archive/log-digest';
 import { openOperations } from '#postgres/event-rows';
 import { book } from './booking.js';
 import { booksNow, STATEMENT_ATTRIBUTES, statementsDigest, statementsOf, totalOf } from './statements.js';

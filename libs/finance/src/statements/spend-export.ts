@@ -1,5 +1,5 @@
 import { AMOUNTS, type SpendExportQuery } from '#contracts/statements';
-import { DAY_MS } from '#domain/window';
+import { DAY_MS } from '#domain/limits/window';
 import type { Ledger } from '#ledger/ledger';
 import { book, type Booked } from './booking.js';
 import { amountsOf, booksNow, rangeOf, readStatements, STATEMENT_ATTRIBUTES } from './statements.js';

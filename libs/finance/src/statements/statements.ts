@@ -3,7 +3,7 @@ import { PLATFORM } from '#contracts/events';
 import { formatMoney, parseMoney } from '#contracts/money';
 import { Fault } from '#contracts/problem';
 import type { AMOUNTS, Statement, StatementLine, Statements } from '#contracts/statements';
-import type { Control } from '#domain/control';
+import type { Control } from '#domain/policy/control';
 import type { Ledger } from '#ledger/ledger';
 import { book, type Booked } from './booking.js';
 

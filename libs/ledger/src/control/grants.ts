@@ -4,13 +4,13 @@ import { PLATFORM } from '#contracts/events';
 import { Fault, invalid } from '#contracts/problem';
 import { quantityProblem } from '#contracts/usage';
 import { formatAmount } from '#domain/amounts';
-import { Check } from '#domain/check';
-import type { Control } from '#domain/control';
+import { Check } from '#domain/limits/check';
+import type { Control } from '#domain/policy/control';
 import { digest } from '#domain/digest';
-import type { Grant } from '#domain/grants';
-import type { Rule } from '#domain/rule';
-import { Series } from '#domain/series';
-import { scopeOf } from '#domain/shape';
+import type { Grant } from '#domain/policy/grants';
+import type { Rule } from '#domain/policy/rule';
+import { Series } from '#domain/limits/series';
+import { scopeOf } from '#domain/limits/shape';
 import type { Log } from '../log.js';
 
 /** Every write waits for the grants that are due, and a promotion's all end together. */

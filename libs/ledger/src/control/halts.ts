@@ -1,7 +1,7 @@
 import type { HaltBody } from '#contracts/control';
 import { PLATFORM } from '#contracts/events';
 import { Fault } from '#contracts/problem';
-import type { Check } from '#domain/check';
+import type { Check } from '#domain/limits/check';
 import { digest } from '#domain/digest';
 import type { Log } from '../log.js';
 

@@ -2,7 +2,7 @@ import { hash, randomBytes } from 'node:crypto';
 import type { Key, KeyBody } from '#contracts/control';
 import { PLATFORM } from '#contracts/events';
 import { Fault } from '#contracts/problem';
-import type { Caller } from '#domain/caller';
+import type { Caller } from '#domain/policy/caller';
 import { timestamp } from '#domain/timestamp';
 import type { Log } from '../log.js';
 

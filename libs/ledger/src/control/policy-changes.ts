@@ -2,16 +2,16 @@ import { isDeepStrictEqual } from 'node:util';
 import { PLATFORM } from '#contracts/events';
 import type { Policy, PolicyApplied, RuleSpec, SharedPolicy, TenantPolicy } from '#contracts/policy';
 import { Fault, invalid } from '#contracts/problem';
-import type { Control } from '#domain/control';
-import { diffPolicy } from '#domain/policy-diff';
-import type { Rule } from '#domain/rule';
-import { isDurable } from '#domain/shape';
-import { compileTenant } from '#domain/tenant';
+import type { Control } from '#domain/policy/control';
+import { diffPolicy } from '#domain/policy/policy-diff';
+import type { Rule } from '#domain/policy/rule';
+import { isDurable } from '#domain/limits/shape';
+import { compileTenant } from '#domain/policy/tenant';
 import type { Database, Queryable } from '#postgres/database';
 import { lockShapes } from '#postgres/shape-lock';
 import { Tally } from '#postgres/tally';
 import type { ControlFact, Log } from '../log.js';
-import { recount } from '../audits/recount.js';
+import { recount } from '../verify/recount.js';
 
 /** The whole document, or one tenant's part (undefined removes it). */
 export type PolicyTarget =

@@ -1,5 +1,5 @@
-import { FACETS, TIMELINES } from '#domain/rollup';
-import type { Period, Window } from '#domain/window';
+import { FACETS, TIMELINES } from '#domain/spend/rollup';
+import type { Period, Window } from '#domain/limits/window';
 import type { Queryable } from '#postgres/database';
 import { type Cell, readSpans } from '#postgres/spend-table';
 

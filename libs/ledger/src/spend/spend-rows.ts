@@ -1,8 +1,8 @@
 import { DateTime } from 'luxon';
 import { formatMoney } from '#contracts/money';
 import { FIGURES, spelledOut, type SpendRow } from '#contracts/spend';
-import type { Measure } from '#domain/spend-sums';
-import { zoneNamed } from '#domain/zone';
+import type { Measure } from '#domain/spend/spend-sums';
+import { zoneNamed } from '#domain/limits/zone';
 import type { Summed } from '#postgres/spend-table';
 
 const PERIOD_COLUMNS = ['period', 'local_period'];

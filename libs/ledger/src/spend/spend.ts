@@ -1,13 +1,13 @@
 import { invalid } from '#contracts/problem';
 import type { INTERVALS, SpendAnswer } from '#contracts/spend';
-import { spendLines } from '#domain/spend-lines';
-import { Groups, labelOf, sumOf } from '#domain/spend-sums';
-import { compileWindow, type Period, UNENDING } from '#domain/window';
+import { spendLines } from '#domain/spend/spend-lines';
+import { Groups, labelOf, sumOf } from '#domain/spend/spend-sums';
+import { compileWindow, type Period, UNENDING } from '#domain/limits/window';
 import type { Database, Queryable } from '#postgres/database';
 import { type ReaderPosition, readerPositions } from '#postgres/readers';
 import { type Filters, scanSpendEvents } from '#postgres/spend-events';
 import { SpendTable } from '#postgres/spend-table';
-import { ROLLUP_READER } from '../duties/rollups.js';
+import { ROLLUP_READER } from '../projections/rollups.js';
 import { cover, overlap, type Piece } from './spend-cover.js';
 import { spendRows } from './spend-rows.js';
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Receipt, unwrap } from '#contracts/cloud-event';
 import { Fault, invalid, REASON_STATUS } from '#contracts/problem';
-import type { Command } from '#domain/command';
+import type { Command } from '#domain/operation/command';
 import { letterOf } from '#kafka/dead-letters';
 import type { RecordBatch } from '#kafka/group';
 import type { IncomingRecord, Kafka } from '#kafka/kafka';

@@ -1,10 +1,10 @@
 import { COMMAND_EVENTS, type Receipt, usageEvent, withData } from '#contracts/cloud-event';
 import { Fault, invalid, parseOften, REASON_STATUS } from '#contracts/problem';
 import { id, traceparentOf } from '#contracts/text';
-import type { Caller } from '#domain/caller';
-import { type Command, privateStream } from '#domain/command';
-import { inOrder } from '../write/in-order.js';
-import { type Result, streamKey } from '../write/job.js';
+import type { Caller } from '#domain/policy/caller';
+import { type Command, privateStream } from '#domain/operation/command';
+import { inOrder } from '../scheduling/in-order.js';
+import { type Result, streamKey } from '../scheduling/request.js';
 import type { Ledger } from '../ledger.js';
 
 /** What the transport knows about whoever sent an event. */

@@ -1,7 +1,7 @@
-import type { Plan } from '#domain/decide';
+import type { Plan } from '#domain/operation/decide';
 import type { StreamVersion } from '#postgres/append';
-import type { Job } from './job.js';
-import type { Loaded } from './streams.js';
+import type { Job } from '../scheduling/request.js';
+import type { Loaded } from './load.js';
 
 /** One job's passage through one batch. */
 export class Entry {

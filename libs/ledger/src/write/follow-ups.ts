@@ -1,8 +1,8 @@
 import { LRUCache } from 'lru-cache';
-import type { Command, CommandOf } from '#domain/command';
+import type { Command, CommandOf } from '#domain/operation/command';
 import { haltScope } from '../control/halts.js';
-import type { Refusal } from '#domain/refusal';
-import type { Result } from './job.js';
+import type { Refusal } from '#domain/limits/refusal';
+import type { Result } from '../scheduling/request.js';
 import type { Log } from '../log.js';
 
 /** The writes that an answer gives rise to, and waits for: threshold alerts, and the halts that rules set. */

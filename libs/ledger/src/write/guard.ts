@@ -1,4 +1,4 @@
-import { addTotal, type Total } from '#domain/counter-changes';
+import { addTotal, type Total } from '#domain/limits/counter-changes';
 import type { Guard } from '#postgres/append';
 import type { Entry } from './entry.js';
 

@@ -1,17 +1,17 @@
 import type { EventEmitter } from 'node:events';
 import type { Logger } from 'pino';
-import type { Command } from '#domain/command';
+import type { Command } from '#domain/operation/command';
 import type { Database } from '#postgres/database';
 import type { Counters } from '#redis/counters';
-import type { Claims } from './claims.js';
+import type { Claims } from '../scheduling/operation-locks.js';
 import type { FollowUps } from './follow-ups.js';
-import type { Job, Result } from './job.js';
+import type { Job, Result } from '../scheduling/request.js';
 import type { Log } from '../log.js';
-import type { Outbox } from './outbox.js';
-import type { QueueLimits } from './queue.js';
+import type { Outbox } from '../redis-sync/redis-sync.js';
+import type { QueueLimits } from '../scheduling/fair-queue.js';
 import type { Signals } from '../signals.js';
-import type { Streams } from './streams.js';
-import type { WaitingRoom } from './waiting-room.js';
+import type { Streams } from './load.js';
+import type { WaitingRoom } from '../scheduling/waiting-room.js';
 
 export interface WriterParts {
   readonly log: Log;

@@ -1,15 +1,15 @@
 import { Fault, REFUSAL_STATUS, type RefusalCode } from '#contracts/problem';
-import { type Command, isAdmission } from '#domain/command';
-import { refused } from '#domain/decision';
-import { Batch } from './batch.js';
-import { Claims } from './claims.js';
+import { type Command, isAdmission } from '#domain/operation/command';
+import { refused } from '#domain/operation/decision';
+import { Batch } from './pipeline.js';
+import { Claims } from '../scheduling/operation-locks.js';
 import { FollowUps } from './follow-ups.js';
 import { giveWayTo } from './give-way.js';
-import { Job, type Result, WouldWait } from './job.js';
-import { Outbox } from './outbox.js';
-import { Queue } from './queue.js';
-import { Streams } from './streams.js';
-import { WaitingRoom } from './waiting-room.js';
+import { Job, type Result, WouldWait } from '../scheduling/request.js';
+import { Outbox } from '../redis-sync/redis-sync.js';
+import { Queue } from '../scheduling/fair-queue.js';
+import { Streams } from './load.js';
+import { WaitingRoom } from '../scheduling/waiting-room.js';
 import type { WritePath, WriterParts } from './write-path.js';
 
 /** Of admissions, and again of reports. */

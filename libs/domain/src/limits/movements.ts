@@ -1,0 +1,103 @@
+import type { Attributes } from '#contracts/attributes';
+import type { NewEvent } from '#contracts/events';
+import type { Usage } from '#contracts/usage';
+import { amountOf, NOTHING } from '../amounts.js';
+import type { Shape } from './shape.js';
+import { spendLines } from '../spend/spend-lines.js';
+
+/** Something that an event holds, uses or gives back, before any rule is applied to it. */
+export interface Movement {
+  /**
+   * - `permit`: an operation is open. `request` and `attempt`: one was made.
+   * - `hold`: an attempt is open, with its estimate. `allowance`: an envelope's hold.
+   * - `spend`: usage was charged. `correction`: an adjustment that moves budgets.
+   */
+  readonly kind: 'permit' | 'request' | 'attempt' | 'hold' | 'allowance' | 'spend' | 'correction';
+  readonly sign: 1 | -1;
+  readonly attributes: Attributes;
+  readonly timeMs: number;
+  readonly usage: Usage;
+}
+
+export function movementsOf(events: readonly NewEvent[]): Movement[] {
+  const movements: Movement[] = [];
+  const move = (
+    kind: Movement['kind'],
+    sign: 1 | -1,
+    attributes: Attributes,
+    timeMs: number,
+    usage = NOTHING,
+  ): void => {
+    movements.push({ kind, sign, attributes, timeMs, usage });
+  };
+  for (const event of events) {
+    const { type, data, timeMs } = event;
+    switch (type) {
+      case 'Reserved':
+        if (data.envelope) {
+          move('allowance', 1, data.attributes, timeMs, data.estimate);
+          break;
+        }
+        move('permit', 1, data.attributes, timeMs);
+        move('request', 1, data.attributes, timeMs);
+        move('attempt', 1, data.attributes, timeMs);
+        move('hold', 1, data.attributes, timeMs, data.estimate);
+        break;
+      case 'AttemptAdmitted':
+      case 'AttemptCharged': {
+        const { was, attributes, admitted_at_ms: atMs } = data;
+        if (was?.held) move('hold', -1, was.attributes ?? attributes, atMs, was.held);
+        // An attempt is counted once, under its latest attributes.
+        if (was?.attributes) move('attempt', -1, was.attributes, atMs);
+        if (!was || was.attributes) move('attempt', 1, attributes, atMs);
+        if (type === 'AttemptAdmitted') move('hold', 1, attributes, atMs, data.estimate);
+        break;
+      }
+      case 'Settled':
+      case 'Released':
+      case 'Expired':
+        for (const was of data.freed ?? []) {
+          if (was.held) move('hold', -1, was.attributes ?? data.attributes, was.admitted_at_ms, was.held);
+        }
+        if (data.permit) move('permit', -1, data.attributes, timeMs);
+        if (data.undrawn) move('allowance', -1, data.attributes, data.reserved_at_ms ?? timeMs, data.undrawn);
+        break;
+      case 'Drawn':
+        move('allowance', 1, data.attributes, data.reserved_at_ms, data.held_change);
+        break;
+      case 'UsageRecorded':
+        move('request', 1, data.attributes, data.used_at_ms);
+        move('attempt', 1, data.attributes, data.used_at_ms);
+        break;
+      default:
+    }
+    if (type === 'Adjusted' && !data.moves_budgets) continue;
+    for (const line of spendLines(event)) {
+      move(type === 'Adjusted' ? 'correction' : 'spend', line.sign, line.attributes, line.timeMs, line.usage);
+    }
+  }
+  return movements;
+}
+
+export const isHeld = ({ kind }: Movement): boolean => kind === 'hold' || kind === 'allowance' || kind === 'permit';
+
+/** How much of what the shape counts is in the movement, before its sign. */
+export function sizeOf({ kind, usage }: Movement, shape: Shape): bigint {
+  const { counts } = shape;
+  const concurrency = shape.kind === 'concurrency';
+  if (counts === 'requests') return kind === (concurrency ? 'permit' : 'request') ? 1n : 0n;
+  if (counts === 'attempts') return kind === (concurrency ? 'hold' : 'attempt') ? 1n : 0n;
+  switch (kind) {
+    case 'hold':
+      return amountOf(usage, counts);
+    case 'spend': {
+      const amount = concurrency ? 0n : amountOf(usage, counts);
+      return amount > 0n || shape.isCapacity ? amount : 0n;
+    }
+    case 'allowance':
+    case 'correction':
+      return shape.kind === 'total' ? amountOf(usage, counts) : 0n;
+    default:
+      return 0n;
+  }
+}

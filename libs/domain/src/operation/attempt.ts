@@ -1,0 +1,56 @@
+import type { EventData } from '#contracts/events';
+import { Fault, invalid } from '#contracts/problem';
+import { admit, type Asking, readmit } from './admit.js';
+import { pinned } from '../policy/caller.js';
+import { standingOf } from './charge.js';
+import type { CommandOf } from './command.js';
+import { fingerprintOf } from './fingerprint.js';
+import type { Draft } from './draft.js';
+import { estimateAsGiven, namedAttributes } from './operation.js';
+import { overlay, quote } from './quote.js';
+import type { Refusal } from '../limits/refusal.js';
+
+const MAX_ATTEMPTS = 100;
+
+export function attempt(draft: Draft, command: CommandOf<'attempt'>): Asking | Refusal {
+  const { body, caller, tenantId } = command;
+  const { control, nowMs, degrading } = draft.situation;
+  const { reserved, status, attempts } = draft.operation;
+  if (status !== 'open') throw new Fault('operation_ended', `The operation is ${status}, and takes no more attempts.`);
+  if (reserved.envelope) throw new Fault('conflict', 'An envelope has no attempts: reserve a child with it as parent.');
+
+  const fingerprint = fingerprintOf(command);
+  const existing = attempts.find(({ id }) => id === body.attempt_id);
+  if (existing?.admitted?.fingerprint === fingerprint) return readmit(draft, existing.admitted, existing.admittedAtMs);
+  // Only the attempt that the reservation opened can be admitted again, to name its model.
+  if (existing && (existing.admitted !== reserved || !existing.held)) {
+    throw new Fault('conflict', 'attempt_id: is already charged, or admitted with other content');
+  }
+  if (!existing && attempts.length >= MAX_ATTEMPTS) {
+    throw invalid({ field: 'attempt_id', message: `an operation is admitted at most ${MAX_ATTEMPTS} attempts` });
+  }
+
+  const asked = overlay(namedAttributes(reserved), body.dimensions);
+  const named = pinned(caller, degrading?.model === undefined ? asked : overlay(asked, { model: degrading.model }));
+  const defaulted = !body.estimate && reserved.obligations !== undefined;
+  const quoted = quote(draft, named, body.estimate ?? estimateAsGiven(reserved), true, reserved.requires, defaulted);
+  if ('code' in quoted) return quoted;
+
+  const timeMs = existing?.admittedAtMs ?? nowMs;
+  const data: EventData<'AttemptAdmitted'> = {
+    attempt_id: body.attempt_id,
+    attributes: quoted.attributes,
+    admitted_at_ms: timeMs,
+    estimate: quoted.estimate,
+    priced: quoted.priced,
+    group: quoted.group,
+    degraded_from: degrading?.model && (asked.model ?? ''),
+    obligations: quoted.obligations,
+    policy_version: control.policyVersionOf(tenantId),
+    was: existing && standingOf(existing, quoted.attributes),
+    fingerprint,
+  };
+  draft.emit({ type: 'AttemptAdmitted', data });
+  const degradable = body.degradable ?? reserved.degradable ?? false;
+  return admit(draft, data, quoted, { timeMs, degradable, envelope: false, modelMayFollow: false });
+}

@@ -1,0 +1,175 @@
+import type { Attributes } from '#contracts/attributes';
+import type { Outcome, SettleBody } from '#contracts/commands';
+import type { Charge, Standing } from '#contracts/events';
+import { Fault, invalid } from '#contracts/problem';
+import { TOKEN_RESOURCES, type Usage } from '#contracts/usage';
+import { amountOf, isZero, zeroed } from '../amounts.js';
+import { pinned } from '../policy/caller.js';
+import type { CommandOf } from './command.js';
+import { fingerprintOf } from './fingerprint.js';
+import type { Draft } from './draft.js';
+import { type Admitted, type Attempt, estimateAsGiven } from './operation.js';
+import type { Priced } from '../policy/prices.js';
+import { overlay, withProvider } from './quote.js';
+
+const MAX_CHARGED_ATTEMPTS = 1000;
+
+export type Report = Omit<SettleBody, 'tenant_id'>;
+
+/** An empty `usage` says nothing, and unknown is not zero. */
+export function givesUsage({ usage, provider_usage }: Report): boolean {
+  return provider_usage !== undefined || (usage !== undefined && Object.keys(usage).length > 0);
+}
+
+export function standingOf({ attributes, held, charge }: Attempt, eventAttributes: Attributes): Standing {
+  return {
+    attributes: attributes === eventAttributes ? undefined : attributes,
+    held,
+    charge: charge && {
+      outcome: charge.outcome,
+      usage: charge.usage,
+      lines: charge.lines,
+      estimated: charge.estimated,
+      unpriced: charge.unpriced,
+    },
+  };
+}
+
+/** Prices the usage that a report gives. The attributes come back with the model that the provider says it used. */
+export function measure(
+  draft: Draft,
+  report: Report,
+  named: Attributes,
+  timeMs: number,
+): { priced: Priced; attributes: Attributes } {
+  const { prices } = draft.situation.control;
+  const { usage = {}, provider_usage: body } = report;
+  if (body && report.usage) throw invalid({ field: 'provider_usage', message: 'cannot be given together with usage' });
+  for (const resource in usage) {
+    if (
+      Number(usage[resource]) >= 0 ||
+      draft.tenant.shapes.some((shape) => shape.isCapacity && shape.counts === resource)
+    )
+      continue;
+    throw invalid({
+      field: `usage.${resource}`,
+      message: 'can be negative only to give back a resource that has a capacity rule',
+    });
+  }
+  const given = withProvider(named, prices, timeMs);
+  if (!body) return { priced: prices.charge(usage, given, timeMs), attributes: given };
+  const priced = prices.chargeProviderUsage(body, given, timeMs);
+  const { model, provider } = priced.lines[0] ?? {};
+  return { priced, attributes: overlay(given, { ...(model && { model }), ...(provider && { provider }) }) };
+}
+
+export function chargeOf({ usage, lines, unpriced }: Priced, outcome: Outcome, estimated: boolean): Charge {
+  return { outcome, usage, lines, estimated: estimated || undefined, unpriced: unpriced || undefined };
+}
+
+/** The charge for an attempt that reported nothing: what it held, or else its estimate at the prices of its model. */
+function assume(draft: Draft, admitted: Admitted, attributes: Attributes, timeMs: number): Priced {
+  const { prices } = draft.situation.control;
+  if (attributes.model === admitted.attributes.model) return prices.charge(admitted.estimate, attributes, timeMs);
+  const priced = prices.charge(estimateAsGiven(admitted), attributes, timeMs);
+  return priced.unpriced ? prices.charge(admitted.estimate, attributes, timeMs) : priced;
+}
+
+/** The tokens of the estimate, and its given cost, if the report tells of neither tokens nor cost. Unknown is not zero. */
+function unreportedTokens({ usage }: Report, { estimate, priced }: Admitted): Usage | undefined {
+  if (!usage || usage.cost !== undefined) return undefined;
+  for (const resource in usage) if (TOKEN_RESOURCES.has(resource)) return undefined;
+  const tokens = Object.entries(estimate).filter(([resource, count]) => TOKEN_RESOURCES.has(resource) && count !== 0);
+  if (tokens.length === 0) return undefined;
+  return { ...Object.fromEntries(tokens), ...(!priced && estimate.cost !== undefined && { cost: estimate.cost }) };
+}
+
+function chargeFor(
+  draft: Draft,
+  report: Report,
+  own: Admitted | undefined,
+  named: Attributes,
+  timeMs: number,
+): [Charge, Attributes] {
+  const { prices } = draft.situation.control;
+  const admitted = own ?? draft.operation.reserved;
+  const outcome = report.outcome ?? 'complete';
+  if (!givesUsage(report)) {
+    const attributes = withProvider(named, prices, timeMs);
+    if (outcome !== 'declined')
+      return [chargeOf(assume(draft, admitted, attributes, timeMs), outcome, true), attributes];
+    return [
+      chargeOf(prices.charge({ ...zeroed(admitted.estimate), cost: '0' }, attributes, timeMs), outcome, false),
+      attributes,
+    ];
+  }
+  const assumed = own && outcome !== 'declined' ? unreportedTokens(report, own) : undefined;
+  const whole = assumed ? { ...report, usage: { ...assumed, ...report.usage } } : report;
+  const { priced, attributes } = measure(draft, whole, named, timeMs);
+  const heldCost: Usage['cost'] = admitted.estimate.cost;
+  const costUnknown =
+    priced.usage.cost === undefined
+      ? !isZero(priced.usage) && (priced.unpriced || (own !== undefined && !own.priced))
+      : priced.unpriced && amountOf(priced.usage, 'cost') < amountOf(admitted.estimate, 'cost');
+  if (!costUnknown || heldCost === undefined) return [chargeOf(priced, outcome, assumed !== undefined), attributes];
+  // Unknown is not zero: the counts are measured, and the cost stays at its estimate.
+  return [chargeOf(prices.charge({ ...priced.usage, cost: heldCost }, attributes, timeMs), outcome, true), attributes];
+}
+
+/** Turns one attempt's hold, or its earlier charge, into this charge. */
+export function chargeAttempt(
+  draft: Draft,
+  attemptId: string,
+  report: Report,
+  marks?: { fingerprint?: string; lapsed?: true },
+): void {
+  const { reserved, attempts } = draft.operation;
+  const attempt = attempts.find(({ id }) => id === attemptId);
+  const timeMs = attempt?.admittedAtMs ?? draft.situation.nowMs;
+  const given = report.dimensions && pinned(draft.command.caller, report.dimensions);
+  const named = overlay(attempt?.attributes ?? reserved.attributes, given);
+  const [charge, attributes] = chargeFor(draft, report, attempt?.admitted, named, timeMs);
+  draft.emit({
+    type: 'AttemptCharged',
+    data: {
+      attempt_id: attemptId,
+      attributes,
+      admitted_at_ms: timeMs,
+      outcome: charge.outcome,
+      usage: charge.usage,
+      lines: charge.lines,
+      estimated: charge.estimated,
+      unpriced: charge.unpriced,
+      lapsed: marks?.lapsed,
+      was: attempt && standingOf(attempt, attributes),
+      fingerprint: marks?.fingerprint,
+    },
+  });
+}
+
+export function charge(draft: Draft, command: CommandOf<'charge'>): 'repeat' | 'done' {
+  const { body } = command;
+  const { reserved, attempts, fingerprints } = draft.operation;
+  const fingerprint = fingerprintOf(command);
+  if (fingerprints.includes(fingerprint)) return 'repeat';
+  if (reserved.envelope) throw new Fault('conflict', 'An envelope has no attempts: charge its children.');
+  const attempt = attempts.find(({ id }) => id === body.attempt_id);
+  const earlier = attempt?.charge;
+  const measured = givesUsage(body) || body.outcome === 'declined';
+  if (earlier && !earlier.lapsed && !(earlier.estimated && measured)) {
+    throw new Fault('conflict', 'attempt_id: is already charged with other content; only an estimate can be replaced');
+  }
+  if (!attempt && attempts.length >= MAX_CHARGED_ATTEMPTS) {
+    throw invalid({
+      field: 'attempt_id',
+      message: `an operation has at most ${MAX_CHARGED_ATTEMPTS} attempts; report this as usage`,
+    });
+  }
+  chargeAttempt(
+    draft,
+    body.attempt_id,
+    { ...body, outcome: body.outcome ?? (earlier?.lapsed ? undefined : earlier?.outcome) },
+    { fingerprint },
+  );
+  return 'done';
+}

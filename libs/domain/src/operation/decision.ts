@@ -1,0 +1,101 @@
+import type { Decision } from '#contracts/answers';
+import { isSubjectName, type Attributes } from '#contracts/attributes';
+import { REASON_STATUS } from '#contracts/problem';
+import type { Asking } from './admit.js';
+import { formatAmount, max } from '../amounts.js';
+import { balanceOf } from '../limits/balance.js';
+import type { Check } from '../limits/check.js';
+import type { Admission } from './command.js';
+import type { Draft } from './draft.js';
+import { namedAttributes } from './operation.js';
+import { codeOf, type Refusal } from '../limits/refusal.js';
+import { timestamp } from '../timestamp.js';
+
+export function pickAttributes(attributes: Attributes, part: 'subject' | 'dimensions'): Record<string, string> {
+  const picked: Record<string, string> = {};
+  for (const name in attributes) {
+    const value = attributes[name];
+    if (value !== undefined && isSubjectName(name) === (part === 'subject')) picked[name] = value;
+  }
+  return picked;
+}
+
+/** A platform rule's figures are the sum over all tenants, which no one tenant may learn. */
+const isVisible = ({ rule }: Check, { caller }: Admission): boolean =>
+  !rule.shape.platform || caller?.tenantId === undefined;
+
+function begin(decision: Decision['decision'], command: Admission, policyVersion: number): Decision {
+  const answer: Decision = {
+    decision,
+    operation_id: command.operationId,
+    policy_version: policyVersion,
+    obligations: [],
+  };
+  if (command.name === 'attempt') answer.attempt_id = command.body.attempt_id;
+  else if (command.body.dry_run) answer.dry_run = true;
+  return answer;
+}
+
+function addFigures(answer: Decision, check: Check, taken: boolean, nowMs: number): void {
+  Object.assign(answer, balanceOf(check, taken && !check.fleeting, nowMs));
+  answer.requested = formatAmount(check.rule.resource, max(check.amount, 0n));
+}
+
+export function refused(command: Admission, refusal: Refusal, policyVersion: number, nowMs: number): Decision {
+  const { code, check } = refusal;
+  const answer = begin(REASON_STATUS[code] === 429 ? 'DEFER' : 'DENY', command, policyVersion);
+  answer.reason_code = code;
+  answer.detail = refusal.detail;
+  answer.rule_id = refusal.ruleId;
+  answer.halt_id = refusal.haltId;
+  answer.retry_after_ms = refusal.retryAfterMs;
+  if (check && isVisible(check, command)) addFigures(answer, check, false, nowMs);
+  return Object.assign(answer, refusal.figures);
+}
+
+/** The check with the smallest share of its room left, among those that the request draws on if there are any. */
+function tightest(checks: readonly Check[], command: Admission): Check | undefined {
+  let found: Check | undefined;
+  let fullest = -Infinity;
+  for (const check of checks) {
+    if (check.unchecked || check.rule.shadow || !isVisible(check, command)) continue;
+    const share = check.fullness;
+    const fullness = check.rule.shape.kind === 'ceiling' ? -2 : check.amount > 0n ? share : Math.min(share, 1) - 1.5;
+    if (fullness > fullest) [found, fullest] = [check, fullness];
+  }
+  return found;
+}
+
+function addNotices(answer: Decision, check: Check, repeat: boolean): void {
+  const { rule } = check;
+  if (check.unchecked) (answer.unchecked ??= []).push(rule.id);
+  if ((rule.enforcing && !rule.alerts && rule.steps.length === 1) || (check.amount <= 0n && !repeat)) return;
+  const passed = check.passed();
+  if (rule.shadow) {
+    const refuses = passed.some((step) => step.action !== 'warn' && (step.isLimit || step.action !== 'degrade'));
+    if (refuses) (answer.shadow ??= []).push({ rule_id: rule.id, reason_code: codeOf(check) });
+    return;
+  }
+  const warnings = passed.filter((step) => step.action === 'warn');
+  if (warnings.length > 0) (answer.warnings ??= []).push(rule.id);
+  for (const obligation of passed.flatMap((step) => step.obligations)) {
+    if (!answer.obligations.includes(obligation)) answer.obligations.push(obligation);
+  }
+}
+
+export function allowed(draft: Draft, { admitted, checks, repeat }: Asking): Decision {
+  const command = draft.command as Admission;
+  const { expiresAtMs, position } = draft.operation;
+  const answer = begin(admitted.degraded_from === undefined ? 'ALLOW' : 'DEGRADE', command, admitted.policy_version);
+  if (admitted.obligations) answer.obligations.push(...admitted.obligations);
+  const check = tightest(checks, command);
+  if (check) addFigures(answer, check, !answer.dry_run, draft.situation.nowMs);
+  answer.reserved = admitted.estimate;
+  answer.dimensions = pickAttributes(namedAttributes(admitted), 'dimensions');
+  if (!answer.dry_run) {
+    answer.expires_at = timestamp(expiresAtMs);
+    answer.position = position;
+  }
+  for (const each of checks) addNotices(answer, each, repeat);
+  return answer;
+}

@@ -1,0 +1,102 @@
+import type { EventData } from '#contracts/events';
+import { Fault } from '#contracts/problem';
+import { chargeAttempt, givesUsage, standingOf } from './charge.js';
+import type { CommandOf } from './command.js';
+import { fingerprintOf } from './fingerprint.js';
+import type { Draft } from './draft.js';
+import { type Attempt, estimateAsGiven, heldBy, type Operation } from './operation.js';
+import { FIRST_ATTEMPT } from '../spend/spend-lines.js';
+
+/** Nobody has said what it used: it is still held, or expiry charged or freed it. */
+const isUncharged = ({ charge }: Attempt): boolean => !charge || charge.lapsed === true;
+
+/** What any ending frees. An expired operation has given back its permit or allowance already. */
+function endingOf(operation: Operation, fingerprint?: string, freed: readonly Attempt[] = []): EventData<'Expired'> {
+  const { attributes, envelope } = operation.reserved;
+  const open = operation.status === 'open';
+  return {
+    attributes,
+    permit: (open && !envelope) || undefined,
+    undrawn: open && envelope ? heldBy(operation) : undefined,
+    reserved_at_ms: open && envelope ? operation.reservedAtMs : undefined,
+    freed:
+      freed.length === 0
+        ? undefined
+        : freed.map((attempt) => ({
+            attempt_id: attempt.id,
+            admitted_at_ms: attempt.admittedAtMs,
+            ...standingOf(attempt, attributes),
+          })),
+    fingerprint,
+  };
+}
+
+const ended = ({ status }: Operation): Fault =>
+  new Fault('conflict', `The operation is already ${status}, and cannot end in another way.`);
+
+/** Ends a reservation whose estimate is its known usage. */
+export function settleAsEstimated(draft: Draft): void {
+  const { reserved } = draft.operation;
+  const usage = reserved.group === undefined ? estimateAsGiven(reserved) : reserved.estimate;
+  chargeAttempt(draft, FIRST_ATTEMPT, { usage: Object.keys(usage).length > 0 ? usage : { cost: '0' } });
+  draft.emit({ type: 'Settled', data: { outcome: 'complete', ...endingOf(draft.operation) } });
+}
+
+/** The usage that a settlement lacked can follow in a second one, as it can in a charge. */
+function settleAgain(draft: Draft, { body }: CommandOf<'settle'>, fingerprint: string): void {
+  const { status, outcome, attempts } = draft.operation;
+  const newest = attempts.at(-1);
+  const fillsIn = status === 'settled' && givesUsage(body) && (body.outcome ?? outcome) === outcome;
+  if (!fillsIn || !newest?.charge?.estimated) throw ended(draft.operation);
+  chargeAttempt(draft, newest.id, { ...body, outcome }, { fingerprint });
+}
+
+export function settle(draft: Draft, command: CommandOf<'settle'>): 'repeat' | 'done' {
+  const { body } = command;
+  const { status, attempts, fingerprints } = draft.operation;
+  const fingerprint = fingerprintOf(command);
+  if (fingerprints.includes(fingerprint)) return 'repeat';
+  if (status === 'settled' || status === 'released') {
+    settleAgain(draft, command, fingerprint);
+    return 'done';
+  }
+  const uncharged = attempts.filter(isUncharged);
+  const newest = uncharged.pop();
+  if (!newest && givesUsage(body)) throw new Fault('conflict', 'usage: there is no uncharged attempt for it to go to');
+  for (const { id } of uncharged) chargeAttempt(draft, id, { outcome: 'interrupted' });
+  if (newest) chargeAttempt(draft, newest.id, body);
+  draft.emit({
+    type: 'Settled',
+    data: Object.assign(endingOf(draft.operation, fingerprint), { outcome: body.outcome ?? 'complete' }),
+  });
+  return 'done';
+}
+
+export function release(draft: Draft, command: CommandOf<'release'>): 'repeat' | 'done' {
+  const { operation } = draft;
+  const fingerprint = fingerprintOf(command);
+  if (operation.fingerprints.includes(fingerprint)) return 'repeat';
+  if (operation.status === 'settled' || operation.status === 'released') throw ended(operation);
+  const freed = operation.attempts.filter(({ held, charge }) => held ?? charge?.lapsed);
+  draft.emit({ type: 'Released', data: { reason: command.body.reason, ...endingOf(operation, fingerprint, freed) } });
+  return 'done';
+}
+
+/** Silence does not prove that nothing was spent, so open attempts are charged unless the tenant says otherwise. */
+export function expire(draft: Draft): 'done' {
+  const { status, expiresAtMs, attempts } = draft.operation;
+  if (status !== 'open' || expiresAtMs > draft.situation.nowMs) return 'done';
+  const open = attempts.filter(({ held }) => held);
+  const charges = draft.tenant.onExpiry === 'charge';
+  if (charges) for (const { id } of open) chargeAttempt(draft, id, { outcome: 'interrupted' }, { lapsed: true });
+  draft.emit({ type: 'Expired', data: endingOf(draft.operation, undefined, charges ? [] : open) });
+  return 'done';
+}
+
+export function extend(draft: Draft, { body }: CommandOf<'extend'>): 'done' {
+  const { status, expiresAtMs, reservedAtMs } = draft.operation;
+  if (status !== 'open') throw new Fault('operation_ended', `The operation is ${status}, and cannot be extended.`);
+  const wantedMs = Math.min(draft.situation.nowMs + body.ttl_ms, reservedAtMs + draft.tenant.maxAgeMs);
+  if (wantedMs > expiresAtMs) draft.emit({ type: 'Extended', data: { expires_at_ms: wantedMs } });
+  return 'done';
+}

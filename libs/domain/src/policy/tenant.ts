@@ -1,0 +1,70 @@
+import { durationMs, type RuleSpec, type SharedPolicy, type TenantPolicy } from '#contracts/policy';
+import { DEFAULT_CEILINGS } from './default-policy.js';
+import { compilePatterns } from './pattern.js';
+import { compileRule, type Rule } from './rule.js';
+import { compileShape, type Shape } from '../limits/shape.js';
+
+/** All of the policy that bears on one tenant. */
+export interface Tenant {
+  /** It is listed, or there is a default plan. */
+  readonly known: boolean;
+  /** Its own rules, its plan's, then the platform's. */
+  readonly rules: readonly Rule[];
+  readonly alertRules: readonly Rule[];
+  /** What its events are counted in: the shapes of its rules, and those being filled for a coming policy. */
+  readonly shapes: readonly Shape[];
+  readonly allowsModel: (model: string) => boolean;
+  readonly onExpiry: 'charge' | 'release';
+  readonly maxAgeMs: number;
+  readonly defaultOutputTokens: number;
+}
+
+const DEFAULT_MAX_AGE_MS = 7 * 86_400_000;
+const DEFAULT_OUTPUT_TOKENS = 4096;
+
+/** Thousands of tenants share a plan's rules and the platform's, so each is compiled once for each time zone. */
+const compiled = new WeakMap<RuleSpec, Map<string, Rule>>();
+
+function ruleOf(spec: RuleSpec, platform: boolean, zone = 'UTC'): Rule {
+  const byZone = compiled.get(spec) ?? new Map<string, Rule>();
+  const rule = byZone.get(zone) ?? compileRule(spec, platform, zone);
+  compiled.set(spec, byZone.set(zone, rule));
+  return rule;
+}
+
+export function platformRules({ platform }: SharedPolicy): Rule[] {
+  return (platform ? (platform.rules ?? []) : DEFAULT_CEILINGS).map((spec) => ruleOf(spec, true, platform?.timezone));
+}
+
+/** A rule that is counted but not yet enforced. Its `timezone` is spelled out. */
+export interface ComingRule {
+  readonly spec: RuleSpec;
+  readonly platform: boolean;
+}
+
+export function compileTenant(
+  shared: SharedPolicy,
+  own: TenantPolicy | undefined,
+  coming: readonly ComingRule[] = [],
+): Tenant {
+  const planId = own ? own.plan : shared.default_plan;
+  const plan = planId !== undefined && Object.hasOwn(shared.plans ?? {}, planId) ? shared.plans?.[planId] : undefined;
+  const settings = { ...plan, ...own };
+  const inherited = (plan?.rules ?? []).filter((spec) => !own?.rules?.some(({ id }) => id === spec.id));
+  const rules = [...(own?.rules ?? []), ...inherited].map((spec) => ruleOf(spec, false, settings.timezone));
+  rules.push(...platformRules(shared));
+  const shapes = [
+    ...rules.map((rule) => rule.shape),
+    ...coming.map(({ spec, platform }) => compileShape(spec, platform, 'UTC')),
+  ];
+  return {
+    known: own !== undefined || plan !== undefined,
+    rules,
+    alertRules: rules.filter((rule) => rule.alerts),
+    shapes: [...new Map(shapes.map((shape) => [shape.id, shape])).values()].filter((shape) => shape.kind !== 'ceiling'),
+    allowsModel: compilePatterns(settings.models ?? ['*']),
+    onExpiry: settings.on_expiry ?? 'charge',
+    maxAgeMs: durationMs(settings.max_age ?? '') ?? DEFAULT_MAX_AGE_MS,
+    defaultOutputTokens: settings.default_output_tokens ?? DEFAULT_OUTPUT_TOKENS,
+  };
+}

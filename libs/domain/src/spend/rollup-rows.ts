@@ -1,0 +1,45 @@
+import { SEPARATOR } from '#contracts/text';
+import { digest } from '../digest.js';
+import { type Group, MEASURES } from './spend-sums.js';
+
+/** In the order of the table's columns: these, then `rest`, then the labels that it stands for. */
+const KEY_LABELS = ['tenant_id', 'user_id'];
+const REST_LABELS = ['provider', 'model', 'outcome', 'team_id', 'class'];
+
+const MAX_REST_LENGTH = 60;
+const NO_MEASURES = ','.repeat(MEASURES.length);
+const SPECIAL = /["\\]/;
+
+function quoted(text = ''): string {
+  if (text === '') return '""';
+  return `"${SPECIAL.test(text) ? text.replaceAll(/["\\]/g, '\\$&') : text}"`;
+}
+
+/**
+ * Writes a facet's groups as row literals of `earmark.rollups`, which cost far less to write and to read than JSON
+ * objects. A group has one row with its measures, and one for each custom resource. A zero is a null.
+ */
+export function rowWriter(
+  facet: number,
+  labels: readonly string[],
+  timed: boolean,
+): (group: Group, rows: string[]) => void {
+  const placesOf = (names: readonly string[]): number[] => names.map((name) => labels.indexOf(name));
+  const [keyPlaces, restPlaces] = [placesOf(KEY_LABELS), placesOf(REST_LABELS)];
+  const head = ({ startMs, values }: Group, resource: string): string => {
+    let [keys, rest, others] = ['', resource, ''];
+    for (const place of keyPlaces) keys += place < 0 ? ',""' : `,${quoted(values[place])}`;
+    for (const place of restPlaces) {
+      others += place < 0 ? ',""' : `,${quoted(values[place])}`;
+      if (place >= 0) rest += SEPARATOR + values[place];
+    }
+    if (rest.length > MAX_REST_LENGTH) rest = `#${digest(rest, 27)}`;
+    return `(${startMs},${facet}${keys},${quoted(rest)}${others},${quoted(resource)}`;
+  };
+  return (group, rows) => {
+    const measures = group.measures.map((amount) => (amount === 0n ? '' : amount)).join(',');
+    rows.push([head(group, ''), timed ? `${group.firstMs},${group.lastMs}` : ',', measures, ')'].join(','));
+    for (const [resource, amount] of group.resources ?? [])
+      if (amount !== 0n) rows.push(`${head(group, resource)},,${NO_MEASURES},${amount})`);
+  };
+}

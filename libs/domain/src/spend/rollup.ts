@@ -1,0 +1,120 @@
+import type { StoredEvent } from '#contracts/events';
+import { rowWriter } from './rollup-rows.js';
+import { type BlockRow, Blocks } from './spend-blocks.js';
+import { spendLines } from './spend-lines.js';
+import { type Group, Groups, labelOf, sumOf } from './spend-sums.js';
+import { compileWindow, DAY_MS, fixedPeriod, HOUR_MS, type Window } from '../limits/window.js';
+
+/** Every line, summed by some labels and by periods of one length. */
+export interface Facet {
+  readonly id: number;
+  readonly grain: Window;
+  readonly labels: readonly string[];
+}
+
+const MONTH = compileWindow('month', 'UTC');
+const DAY: Window = { periodAt: (timeMs) => fixedPeriod(timeMs, DAY_MS) };
+/** Every time zone's hours and days are made of these. */
+const QUARTER_HOUR: Window = { periodAt: (timeMs) => fixedPeriod(timeMs, HOUR_MS / 4) };
+
+const CALL = ['provider', 'model', 'outcome'];
+const TEAM_CALL = ['tenant_id', ...CALL, 'team_id', 'class'];
+const USER = ['tenant_id', 'user_id'];
+
+/** One small facet for each grain, coarsest first. Their rows also say when in each period there are lines. */
+export const TIMELINES: readonly Facet[] = [MONTH, DAY, QUARTER_HOUR].map((grain, index) => ({
+  id: index + 1,
+  grain,
+  labels: CALL,
+}));
+
+/** Smallest first within a grain. Attributes that can be new with every operation have no facet: blocks find them. */
+export const FACETS: readonly Facet[] = [
+  ...TIMELINES,
+  { id: 4, grain: DAY, labels: TEAM_CALL },
+  { id: 5, grain: QUARTER_HOUR, labels: ['tenant_id', ...CALL] },
+  { id: 6, grain: MONTH, labels: USER },
+  { id: 7, grain: DAY, labels: USER },
+];
+
+const GRAINS = TIMELINES.map(({ grain }) => grain);
+
+/** Groups handled between two chances to let other work run. */
+const SLICE_GROUPS = 100;
+
+interface Summed extends Omit<Facet, 'id'> {
+  readonly groups: readonly Group[];
+}
+
+function* slices(groups: readonly Group[]): Generator<Group[]> {
+  for (let index = 0; index < groups.length; index += SLICE_GROUPS) yield groups.slice(index, index + SLICE_GROUPS);
+}
+
+/** Sums a facet from the fewest groups that tell enough. */
+function* regroup({ grain, labels }: Facet, summed: readonly Summed[]): Generator<string[], readonly Group[]> {
+  const [source] = summed
+    .filter((each) => GRAINS.indexOf(each.grain) >= GRAINS.indexOf(grain))
+    .filter((each) => labels.every((label) => each.labels.includes(label)))
+    .toSorted((a, b) => a.groups.length - b.groups.length) as [Summed];
+  if (source.grain === grain && source.labels === labels) return source.groups;
+  const places = labels.map((label) => source.labels.indexOf(label));
+  const groups = new Groups();
+  for (const slice of slices(source.groups)) {
+    for (const group of slice) {
+      const values = places.map((place) => group.values[place] as string);
+      groups.add(grain.periodAt(group.startMs).startMs, values, group);
+    }
+    yield [];
+  }
+  return groups.take();
+}
+
+/** What a stretch of the log adds to the rollups. The worker, a replay and verification all use this. */
+export class Rollup {
+  /** A line goes into just these two, from which every facet is then summed. */
+  private readonly calls = new Groups();
+  private readonly users = new Groups();
+  private readonly blocks = new Blocks();
+
+  /** Lines up to `after` are summed already, and are read only to complete their block. */
+  constructor(private readonly after = 0) {}
+
+  /** Groups held in memory. */
+  get size(): number {
+    return this.calls.size + this.users.size;
+  }
+
+  add(event: StoredEvent): void {
+    for (const line of spendLines(event)) {
+      this.blocks.add(line, event);
+      if (event.position <= this.after) continue;
+      const sum = sumOf(line);
+      const valueOf = (label: string): string => labelOf(label, line, event);
+      this.calls.add(QUARTER_HOUR.periodAt(line.timeMs).startMs, TEAM_CALL.map(valueOf), sum);
+      this.users.add(DAY.periodAt(line.timeMs).startMs, USER.map(valueOf), sum);
+    }
+  }
+
+  /** Gives the blocks that are whole at the position, up to which all events have been added. */
+  takeBlocks(position: number): BlockRow[] {
+    return this.blocks.take(position);
+  }
+
+  /** Gives the rows of `earmark.rollups` for the events added so far. Each step is short, and may have none. */
+  *takeSums(): Generator<string[]> {
+    const summed: Summed[] = [
+      { grain: QUARTER_HOUR, labels: TEAM_CALL, groups: this.calls.take() },
+      { grain: DAY, labels: USER, groups: this.users.take() },
+    ];
+    for (const facet of FACETS.toReversed()) {
+      const groups = yield* regroup(facet, summed);
+      summed.push({ ...facet, groups });
+      const write = rowWriter(facet.id, facet.labels, TIMELINES.includes(facet));
+      for (const slice of slices(groups)) {
+        const rows: string[] = [];
+        for (const group of slice) write(group, rows);
+        yield rows;
+      }
+    }
+  }
+}

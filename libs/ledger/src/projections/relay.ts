@@ -1,0 +1,32 @@
+import { addAbortListener } from 'node:events';
+import { encodeEvent } from '#kafka/event-records';
+import { EVENTS_TOPIC } from '#kafka/settings';
+import { readEventTexts } from '#postgres/event-texts';
+import type { KafkaMonitor } from '../recovery/kafka-monitor.js';
+import type { Ledger } from '../ledger.js';
+import type { LogReader, Range } from './log-reader.js';
+
+export const RELAY = 'relay';
+
+/** A broker that hangs must not hold up a shutdown. */
+function unlessStopped(work: Promise<void>, stopping: AbortSignal): Promise<void> {
+  return new Promise((resolve, reject) => {
+    const listener = addAbortListener(stopping, () => reject(stopping.reason as Error));
+    void work.then(resolve, reject).finally(() => listener[Symbol.dispose]());
+  });
+}
+
+/** Sends every event to Kafka, at least once. A range goes out whole before the next, so first copies are in order. */
+export function relay({ database, log }: Ledger, witness: KafkaMonitor): LogReader {
+  const send = async (range: Range): Promise<void> => {
+    await witness.heard();
+    const { id: ledgerId, epoch } = log;
+    const events = await readEventTexts(database, range.after, range.to);
+    // This throws for an untrusted ledger, whose records would hide how far the topic has seen it reach.
+    const { head } = await log.append({ events: [], controlSeen: log.control.position, controlOwners: [] });
+    if (ledgerId !== log.id || epoch !== log.epoch) return send(range);
+    const records = events.map((event) => encodeEvent(event, { ledgerId, epoch, head }));
+    await witness.kafka.send(EVENTS_TOPIC, records);
+  };
+  return { name: RELAY, maxStep: 2000, gatherMs: 100, step: (range, stopping) => unlessStopped(send(range), stopping) };
+}

@@ -1,0 +1,69 @@
+import { randomBytes } from 'node:crypto';
+import { Fault } from '#contracts/problem';
+import type { Kafka } from '#kafka/kafka';
+import type { Ledger } from '../ledger.js';
+import { loadControl } from '../log.js';
+import { insertRows } from '#postgres/event-rows';
+import { clearUnused, markIncomplete, repairing, setLedger } from '#postgres/repair';
+import { readExport } from '../archive/read-export.js';
+import { readHighWaterMarks, highestPosition, requireSameHistory, unseenEpoch } from './high-water-marks.js';
+
+export interface Restoring {
+  /** Gives the ledger an id of its own, so that it can run beside the original. */
+  readonly asCopy?: boolean | undefined;
+  readonly kafka?: Kafka | undefined;
+  readonly progress?: (position: number, head: number) => void;
+}
+
+/** How the log stands after a restore, a recovery or an attestation. Its projections are yet to be replayed. */
+export interface Repair {
+  readonly ledger_id: string;
+  readonly events_added: number;
+  readonly position: number;
+  /** While it is not null, the events up to here are still missing and the ledger is untrusted. */
+  readonly lost_position: number | null;
+  readonly unheard: string[];
+}
+
+/** Loads an export into an unused ledger, all or nothing. */
+export async function restore(
+  ledger: Ledger,
+  input: AsyncIterable<Uint8Array>,
+  { asCopy, kafka, progress }: Restoring = {},
+): Promise<Repair> {
+  const { header, pages } = await readExport(input);
+  const { head, after } = header;
+  if (after > 0) {
+    const detail = `The export has only the events after position ${after}. Restore a whole one, then "earmark recover" this one.`;
+    throw new Fault('invalid_request', detail);
+  }
+  const id = asCopy ? randomBytes(6).toString('hex') : header.ledger_id;
+  const { seen, unheard } = await readHighWaterMarks(ledger, id, kafka);
+  requireSameHistory(seen, { epoch: header.epoch, position: head });
+  return ledger.database.session((session) =>
+    repairing(session, async (state) => {
+      if (!(await clearUnused(session)))
+        throw new Fault(
+          'conflict',
+          `The database holds a ledger in use, with ${state.head} events. Restore into an empty one.`,
+        );
+      let inserting = Promise.resolve();
+      for await (const rows of pages) {
+        await inserting;
+        // The next page is read meanwhile, and may fail first.
+        (inserting = insertRows(session, 'earmark.events', rows)).catch(() => undefined);
+        progress?.(rows.at(-1)?.position ?? head, head);
+      }
+      await inserting;
+      await session.query('analyze earmark.events');
+      const { attestedEpoch } = await loadControl(session, head);
+      const witnessed = Math.max(highestPosition(seen, attestedEpoch), header.lost_position ?? 0);
+      const lostPosition = witnessed > head ? witnessed : null;
+      // Redis keeps the position of the latest epoch alone, so a new one would make it forget the loss.
+      const epoch = lostPosition === null ? unseenEpoch([header, state, ...seen], state.nowMs) : header.epoch;
+      await setLedger(session, { id, epoch, lostPosition });
+      await markIncomplete(session);
+      return { ledger_id: id, events_added: head, position: head, lost_position: lostPosition, unheard };
+    }),
+  );
+}

@@ -1,0 +1,50 @@
+import { PLATFORM, type StoredEvent } from '#contracts/events';
+import { addTotal, counterChanges, type Total } from '#domain/limits/counter-changes';
+import { movementsOf } from '#domain/limits/movements';
+import { parseCounter, type Shape } from '#domain/limits/shape';
+import type { Queryable } from '#postgres/database';
+import { scanEvents } from '#postgres/read-events';
+import type { Shortfall, Tally } from '#postgres/tally';
+
+export interface Recount {
+  /** The shapes to count for a tenant's events. Live traffic must be counting them too. */
+  readonly shapesOf: (tenantId: string) => readonly Shape[];
+  /** Reads only this tenant's events. */
+  readonly tenantId?: string | undefined;
+  /** Shares the pass: it is given each page of events, and the position that the page reaches. */
+  readonly read?: ((events: readonly StoredEvent[], position: number) => void | Promise<void>) | undefined;
+}
+
+/** Counters held in memory before they are handed to Postgres. */
+const MAX_PENDING = 50_000;
+
+/**
+ * Counts the log afresh up to the tally's position, and yields where `totals` differed from it then. Verifying reports the
+ * shortfalls; a replay and a new rule add them. Stopping part-way harms nothing, and a second run finds what is left.
+ */
+export async function* recount(
+  database: Queryable,
+  tally: Tally,
+  { shapesOf, tenantId, read }: Recount,
+): AsyncGenerator<Shortfall[]> {
+  const { head } = tally.state;
+  const pending = new Map<string, Total>();
+  for await (const { events, position } of scanEvents(database, { after: 0, to: head, tenantId })) {
+    for (const event of events) {
+      for (const change of counterChanges(shapesOf(event.tenantId), event.tenantId, movementsOf([event]))) {
+        addTotal(pending, change.counter, change);
+      }
+    }
+    if (pending.size >= MAX_PENDING || position === head) {
+      await tally.add(pending);
+      pending.clear();
+    }
+    await read?.(events, position);
+  }
+  // Rows of shapes that no rule has any more are left over, and are nobody's drift.
+  const isCounted = ({ counter }: Shortfall): boolean => {
+    const { shapeId, owner } = parseCounter(counter);
+    return shapesOf(owner).some(({ id, platform }) => id === shapeId && platform === (owner === PLATFORM));
+  };
+  for await (const shortfalls of tally.shortfalls()) yield shortfalls.filter(isCounted);
+}
