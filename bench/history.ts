@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import pino from 'pino';
-import { tuneEngine } from '#api/engine';
+import { tuneEngine } from '#api/http/engine';
 import { DAY_MS } from '#domain/limits/window';
 import { Ledger } from '#ledger/ledger';
 import type { Rig, Service } from './rig.js';

@@ -3,10 +3,10 @@ import { Redis } from 'ioredis';
 import pg from 'pg';
 import pino from 'pino';
 import { type RateLimiterAbstract, RateLimiterPostgres, RateLimiterRedis } from 'rate-limiter-flexible';
-import { jsonOf } from '#api/body';
-import { type Call, Endpoint } from '#api/endpoint';
-import { listen } from '#api/http';
-import type { Answer } from '#api/reply';
+import { jsonOf } from '#api/http/body';
+import { type Call, Endpoint } from '#api/http/endpoint';
+import { listen } from '#api/http/server';
+import type { Answer } from '#api/http/reply';
 import { RATES } from './workload.js';
 
 // What Earmark is measured against, behind its own HTTP stack: an empty route, and rate-limiter-flexible holding the same

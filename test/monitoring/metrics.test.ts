@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
-import { MAX_LIMIT_SERIES } from '#api/metrics/fullest-limits';
-import { MAX_TENANT_LABELS } from '#api/metrics/spending';
-import { MAX_RULE_LABELS } from '#api/metrics/traffic';
+import { MAX_LIMIT_SERIES } from '#api/status/fullest-limits';
+import { MAX_TENANT_LABELS } from '#api/status/spending';
+import { MAX_RULE_LABELS } from '#api/status/traffic';
 import { readPage } from '../support/manual.js';
 import { acme, fakeClock, testNode } from '../support/node.js';
 import { ownPostgres, ownRedis } from '../support/servers.js';

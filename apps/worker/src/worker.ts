@@ -10,7 +10,7 @@ import { relay } from '#ledger/projections/relay';
 import { rollupReader } from '#ledger/projections/rollups';
 import { webhooks, type WebhookSettings } from '#ledger/projections/webhooks';
 import { DutyTransport } from './duty-transport.js';
-import { startUsageConsumer } from './usage-consumer.js';
+import { startUsageConsumer } from './usage-consumer/usage-consumer.module.js';
 
 export interface WorkerSettings {
   /** Present where Kafka is in use. */

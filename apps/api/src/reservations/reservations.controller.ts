@@ -6,10 +6,10 @@ import { parseOften } from '#contracts/problem';
 import { id } from '#contracts/text';
 import type { Command } from '#domain/operation/command';
 import { Ledger } from '#ledger/ledger';
-import { jsonOf } from './body.js';
-import { type Call, Endpoint } from './endpoint.js';
-import type { Answer } from './reply.js';
-import { commandOf, submit, tenantNamed, tenantQuery } from './submit.js';
+import { jsonOf } from '../http/body.js';
+import { type Call, Endpoint } from '../http/endpoint.js';
+import type { Answer } from '../http/reply.js';
+import { commandOf, submit, tenantNamed, tenantQuery } from '../http/tenant.js';
 
 const command = {
   method: 'POST',

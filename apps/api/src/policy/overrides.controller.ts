@@ -10,9 +10,9 @@ import { timestamp } from '#domain/timestamp';
 import { expireGrants, grant } from '#ledger/control/grants';
 import { halt, liftHalt } from '#ledger/control/halts';
 import { Ledger } from '#ledger/ledger';
-import { type Call, Endpoint } from './endpoint.js';
-import { send } from './reply.js';
-import { bodyWithTenant, tenantQuery, tenantTest } from './submit.js';
+import { type Call, Endpoint } from '../http/endpoint.js';
+import { send } from '../http/reply.js';
+import { bodyWithTenant, tenantQuery, tenantTest } from '../http/tenant.js';
 
 const made = { author: z.string(), created_at: z.string() };
 const grantView = z.object({

@@ -6,10 +6,10 @@ import { Fault, invalid, parseOften } from '#contracts/problem';
 import { inOrder } from '#ledger/scheduling/in-order';
 import type { Result } from '#ledger/scheduling/request';
 import { Ledger } from '#ledger/ledger';
-import { jsonOf } from './body.js';
-import { type Call, Endpoint } from './endpoint.js';
-import { type Answer, answerOf } from './reply.js';
-import { commandOf, goneOf, tenantQuery } from './submit.js';
+import { jsonOf } from '../http/body.js';
+import { type Call, Endpoint } from '../http/endpoint.js';
+import { type Answer, answerOf } from '../http/reply.js';
+import { commandOf, goneOf, tenantQuery } from '../http/tenant.js';
 
 @Controller()
 export class BatchController {

@@ -2,9 +2,9 @@ import { Controller, Header, Inject, Req } from '@nestjs/common';
 import { prometheusContentType } from 'prom-client';
 import { hashSecret } from '#ledger/control/keys';
 import { Ledger } from '#ledger/ledger';
-import { secretOf } from './access.js';
-import { type Call, Endpoint } from './endpoint.js';
-import { Metrics } from './metrics/metrics.js';
+import { secretOf } from '../http/access.js';
+import { type Call, Endpoint } from '../http/endpoint.js';
+import { Metrics } from './metrics.js';
 
 @Controller()
 export class MetricsController {

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { Ledger } from '#ledger/ledger';
 import { readLedgerState } from '#postgres/read-events';
 import { readerPositions } from '#postgres/readers';
-import { Endpoint } from './endpoint.js';
+import { Endpoint } from '../http/endpoint.js';
 
 const readers = z.object({
   head: z.int().describe("The log's last position"),

@@ -7,7 +7,7 @@ import { closeMonth, listCloses } from '#finance/statements/close';
 import { readStatements } from '#finance/statements/statements';
 import { Ledger } from '#ledger/ledger';
 import { Semaphore } from '#postgres/semaphore';
-import { type Call, Endpoint } from './endpoint.js';
+import { type Call, Endpoint } from '../http/endpoint.js';
 
 const monthOf = ({ params }: Call): string => parse(z.object({ month }), params).month;
 

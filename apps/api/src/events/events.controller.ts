@@ -6,7 +6,7 @@ import { id } from '#contracts/text';
 import { tenantFilter } from '#domain/policy/caller';
 import { Ledger } from '#ledger/ledger';
 import { readEvents } from '#postgres/read-events';
-import { type Call, Endpoint } from './endpoint.js';
+import { type Call, Endpoint } from '../http/endpoint.js';
 
 const MAX_PAGE = 10_000;
 

@@ -15,8 +15,8 @@ import { id } from '#contracts/text';
 import { authorOf } from '#domain/policy/caller';
 import { Ledger } from '#ledger/ledger';
 import { changePolicy, type PolicyTarget } from '#ledger/control/policy-changes';
-import { textOf } from './body.js';
-import { type Call, Endpoint } from './endpoint.js';
+import { textOf } from '../http/body.js';
+import { type Call, Endpoint } from '../http/endpoint.js';
 
 const query = z.strictObject({ dry_run: z.stringbool().optional().describe('Only list what would change') });
 const path = z.object({ tenant_id: id });

@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { outgoingSchemas } from '#contracts/outgoing-event';
 import { policySchema } from '#contracts/policy';
 import { problem } from '#contracts/problem';
-import { Endpoint, type EndpointSpec } from './endpoint.js';
+import { Endpoint, type EndpointSpec } from '../http/endpoint.js';
 
 export const SPECS = Symbol('the endpoints being served');
 

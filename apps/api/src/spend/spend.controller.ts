@@ -6,7 +6,7 @@ import { MAX_SPEND_ROWS, type SpendAnswer, spendAnswer, spendParameters } from '
 import { Ledger } from '#ledger/ledger';
 import { querySpend } from '#ledger/spend/spend';
 import { Semaphore } from '#postgres/semaphore';
-import { type Call, Endpoint } from './endpoint.js';
+import { type Call, Endpoint } from '../http/endpoint.js';
 import { cursorAfter, spendQueryOf } from './spend-query.js';
 
 const PAGE_ROWS = 10_000;

@@ -9,7 +9,7 @@ import { exportEvents } from '#ledger/archive/event-export';
 import { chargeback, focus, type Sheet } from '#finance/statements/spend-export';
 import { Ledger } from '#ledger/ledger';
 import { Semaphore } from '#postgres/semaphore';
-import { type Call, Endpoint } from './endpoint.js';
+import { type Call, Endpoint } from '../http/endpoint.js';
 
 const PAGE_ROWS = 1000;
 /** Each holds a few pages of the log for as long as its reader takes. */

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { Controller, Req, Res } from '@nestjs/common';
 import type { FastifyReply } from 'fastify';
 import { Fault } from '#contracts/problem';
-import { type Call, Endpoint } from './endpoint.js';
+import { type Call, Endpoint } from '../http/endpoint.js';
 
 const FOLDER = join(createRequire(import.meta.url).resolve('#package'), '../dist/apps/console');
 

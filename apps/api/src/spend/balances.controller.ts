@@ -8,8 +8,8 @@ import { text } from '#contracts/text';
 import { pinned, tenantFilter } from '#domain/policy/caller';
 import { balances } from '#ledger/balances';
 import { Ledger } from '#ledger/ledger';
-import { type Call, Endpoint } from './endpoint.js';
-import { tenantQuery } from './submit.js';
+import { type Call, Endpoint } from '../http/endpoint.js';
+import { tenantQuery } from '../http/tenant.js';
 
 const query = attributeMap(text);
 

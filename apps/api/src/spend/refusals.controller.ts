@@ -5,7 +5,7 @@ import { type Refusals, refusals, refusalsQuery } from '#contracts/refusals';
 import { pinned, tenantFilter } from '#domain/policy/caller';
 import { Ledger } from '#ledger/ledger';
 import { readRefusals } from '#postgres/refusals';
-import { type Call, Endpoint } from './endpoint.js';
+import { type Call, Endpoint } from '../http/endpoint.js';
 import { instantOf } from './spend-query.js';
 
 @Controller()

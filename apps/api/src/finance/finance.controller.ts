@@ -24,9 +24,9 @@ import { reconcile } from '#finance/reconciliation/reconcile';
 import { listReconciliations } from '#finance/reconciliation/reconciliation-history';
 import { reprice } from '#finance/corrections/reprice';
 import { Ledger } from '#ledger/ledger';
-import { jsonOf } from './body.js';
-import { type Call, Endpoint } from './endpoint.js';
-import { bodyWithTenant, tenantQuery } from './submit.js';
+import { jsonOf } from '../http/body.js';
+import { type Call, Endpoint } from '../http/endpoint.js';
+import { bodyWithTenant, tenantQuery } from '../http/tenant.js';
 
 const listQuery = z.strictObject({ limit: z.coerce.number().int().min(1).max(1000).default(50) });
 

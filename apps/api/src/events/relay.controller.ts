@@ -4,8 +4,8 @@ import { invalid, parse } from '#contracts/problem';
 import { Ledger } from '#ledger/ledger';
 import { RELAY } from '#ledger/projections/relay';
 import { moveReader, type ReaderPosition, readerPositions } from '#postgres/readers';
-import { jsonOf } from './body.js';
-import { type Call, Endpoint } from './endpoint.js';
+import { jsonOf } from '../http/body.js';
+import { type Call, Endpoint } from '../http/endpoint.js';
 
 const restart = z.strictObject({ from: z.int().min(0).describe('The first position to send again') });
 const progress = z.object({ sent: z.int().describe('Kafka has the events up to this position'), head: z.int() });

@@ -5,8 +5,8 @@ import { Fault } from '#contracts/problem';
 import { authorOf } from '#domain/policy/caller';
 import { createKey, describeKey, revokeKey } from '#ledger/control/keys';
 import { Ledger } from '#ledger/ledger';
-import { type Call, Endpoint } from './endpoint.js';
-import { bodyWithTenant, tenantQuery, tenantTest } from './submit.js';
+import { type Call, Endpoint } from '../http/endpoint.js';
+import { bodyWithTenant, tenantQuery, tenantTest } from '../http/tenant.js';
 
 @Controller()
 export class KeysController {

@@ -2,7 +2,7 @@ import { Controller, Inject, Res } from '@nestjs/common';
 import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
 import { Ledger } from '#ledger/ledger';
-import { Endpoint } from './endpoint.js';
+import { Endpoint } from '../http/endpoint.js';
 
 const readiness = z.object({
   status: z.enum(['ready', 'degraded', 'unready']),

@@ -13,9 +13,9 @@ import {
 import { Fault, invalid, REASON_STATUS, type ReasonCode } from '#contracts/problem';
 import { Ledger } from '#ledger/ledger';
 import { commandOfEvent, report, type Sender } from '#ledger/usage/usage-reports';
-import { type Call, Endpoint } from './endpoint.js';
-import { type Answer, faultAnswer, send } from './reply.js';
-import { tenantNamed, tenantQuery } from './submit.js';
+import { type Call, Endpoint } from '../http/endpoint.js';
+import { type Answer, faultAnswer, send } from '../http/reply.js';
+import { tenantNamed, tenantQuery } from '../http/tenant.js';
 
 const anyEvent = z.union([usageEvent, ...[...COMMAND_EVENTS.values()].map(({ schema }) => schema)]);
 
