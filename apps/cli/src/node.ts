@@ -1,5 +1,4 @@
 import { startApi } from '#api/api';
-import { lostHash } from '#contracts/events';
 import { Kafka } from '#kafka/kafka';
 import type { KafkaSettings } from '#kafka/settings';
 import { KafkaMonitor } from '#ledger/recovery/kafka-monitor';
@@ -31,19 +30,15 @@ export async function startNode(settings: NodeSettings): Promise<Node> {
   const ledger = await Ledger.open(settings);
   const parts: { close(): Promise<void> }[] = [ledger];
   const close = async (): Promise<void> => {
-    // Callers who are waiting for room get their answer now, so that the server need not wait for them.
-    ledger.writer.waiting.close();
+    ledger.commands.stopWaiting();
     for (const part of parts.splice(0).toReversed()) await part.close();
   };
   try {
-    const witness = kafka && new KafkaMonitor(ledger, new Kafka(kafka));
-    if (witness) parts.push(witness);
-    await witness?.start();
-    const keys = [...ledger.log.control.keys.values()].filter((key) => key.hash !== lostHash(key.keyId));
-    await ledger.bootstrap(
-      settings.adminKey(keys.some((key) => key.role === 'admin' && key.revokedAtMs === undefined)),
-    );
-    if (role !== 'api') parts.push(await startWorker(ledger, { witness, webhook }));
+    const kafkaMonitor = kafka && new KafkaMonitor(ledger, new Kafka(kafka));
+    if (kafkaMonitor) parts.push(kafkaMonitor);
+    await kafkaMonitor?.start();
+    await ledger.bootstrap(settings.adminKey(ledger.keys.hasAdmin()));
+    if (role !== 'api') parts.push(await startWorker(ledger, { kafkaMonitor, webhook }));
     const api = await startApi(ledger, { host, port, statusOnly: role === 'worker' });
     parts.push(api);
     return { url: api.url, ledger, close };

@@ -43,7 +43,7 @@ export async function withLedger<Result>(
     ]);
     const ledger = await Ledger.open({ databaseUrl, redisUrl, logger });
     try {
-      if (!create && ledger.log.control.position === 0 && (await ledger.log.sync()).head === 0)
+      if (!create && (await ledger.state()).head === 0)
         throw new Error('The database has no events. Check EARMARK_DATABASE_URL and --data-dir.');
       return await job(ledger);
     } finally {

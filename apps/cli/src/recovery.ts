@@ -1,5 +1,4 @@
 import { open } from 'node:fs/promises';
-import { lostHash } from '#contracts/events';
 import { attest, type Attestation } from '#finance/corrections/attest';
 import { readAttestedSpend } from '#finance/corrections/attested-spend';
 import { recover } from '#ledger/recovery/recover';
@@ -35,7 +34,7 @@ const inputOf = async (file: string): Promise<AsyncIterable<Uint8Array>> =>
 
 /** What is still wrong after the replay, if one was due. */
 async function rebuild(ledger: Ledger): Promise<string[]> {
-  if ((await ledger.log.sync()).complete) return [];
+  if ((await ledger.state()).complete) return [];
   const bar = progress('Replaying');
   try {
     const { findings } = await replay(ledger, { progress: (position, head) => bar.update(position, head) });
@@ -62,9 +61,8 @@ async function run(
   const report = await withLedger(options, async (ledger) => {
     const repaired = await repair(ledger, kafka);
     const findings = await rebuild(ledger);
-    const { epoch, control } = ledger.log;
-    const dead = [...control.keysById.values()].filter((key) => key.hash === lostHash(key.keyId) && !key.revokedAtMs);
-    return { ...repaired, epoch, findings, keys_to_replace: dead.map(({ keyId }) => keyId), notes };
+    const { epoch } = await ledger.state();
+    return { ...repaired, epoch, findings, keys_to_replace: ledger.keys.lost(), notes };
   }).finally(() => kafka?.close());
   const { keys_to_replace: keys, findings } = report;
   if (report.lost_position !== null || findings.length > 0) exitWithFinding();

@@ -14,7 +14,7 @@ import { startUsageConsumer } from './usage-consumer/usage-consumer.module.js';
 
 export interface WorkerSettings {
   /** Present where Kafka is in use. */
-  readonly witness?: KafkaMonitor | undefined;
+  readonly kafkaMonitor?: KafkaMonitor | undefined;
   readonly webhook?: WebhookSettings | undefined;
 }
 
@@ -25,19 +25,19 @@ export interface Worker {
 
 class WorkerModule {}
 
-export async function startWorker(ledger: Ledger, { witness, webhook }: WorkerSettings): Promise<Worker> {
+export async function startWorker(ledger: Ledger, { kafkaMonitor, webhook }: WorkerSettings): Promise<Worker> {
   const duties: BackgroundJob[] = [
     expiry(ledger),
     copyHealing(ledger),
     following(ledger, rollupReader(ledger.database)),
   ];
-  if (witness) duties.push(following(ledger, relay(ledger, witness)));
+  if (kafkaMonitor) duties.push(following(ledger, relay(ledger, kafkaMonitor)));
   if (webhook) duties.push(following(ledger, webhooks(ledger, webhook)));
   const service = await NestFactory.createMicroservice(
     { module: WorkerModule },
     { strategy: new DutyTransport(new BackgroundJobs(ledger, duties)), logger: false, abortOnError: false },
   );
   await service.listen();
-  const consumer = witness && (await startUsageConsumer(ledger, witness.kafka));
+  const consumer = kafkaMonitor && (await startUsageConsumer(ledger, kafkaMonitor.kafka));
   return { close: async () => void (await Promise.all([consumer?.close(), service.close()])) };
 }

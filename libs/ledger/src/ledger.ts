@@ -1,23 +1,23 @@
 import { EventEmitter } from 'node:events';
 import type { Logger } from 'pino';
-import type { ReservationDetail } from '#contracts/answers';
 import { Fault } from '#contracts/problem';
-import { type Caller, sees } from '#domain/policy/caller';
 import { type Command, isAdmission } from '#domain/operation/command';
 import { FIRST_POLICY } from '#domain/policy/default-policy';
-import { isOperation, namedAttributes, restore, type Stream } from '#domain/operation/operation';
-import { reservationDetailOf } from '#domain/operation/reservation';
 import { Database } from '#postgres/database';
 import { durabilityGaps, migrate } from '#postgres/migrate';
-import { readStreams } from '#postgres/read-events';
+import type { LedgerState } from '#postgres/read-events';
 import { Counters } from '#redis/counters';
+import { CommandService } from './commands.js';
 import { Health } from './health.js';
 import type { Result } from './scheduling/request.js';
-import { createKey } from './control/keys.js';
+import { GrantService } from './control/grants.js';
+import { HaltService } from './control/halts.js';
+import { KeyService } from './control/keys.js';
 import { Log } from './log.js';
-import { changePolicy } from './control/policy-changes.js';
+import { PolicyService } from './control/policy-changes.js';
 import { QUEUE_LIMITS, type QueueLimits } from './scheduling/fair-queue.js';
 import { RefusalCounts } from './projections/refusal-counts.js';
+import { SpendService } from './spend/spend.js';
 import type { Signals } from './signals.js';
 import { LANES, Writer } from './write/writer.js';
 
@@ -30,7 +30,7 @@ export interface LedgerSettings {
   readonly queueLimits?: QueueLimits | undefined;
 }
 
-/** One node's ledger: its stores, its view of the log, and the write path. */
+/** One node's ledger: its stores, its view of the log, and the write path. Apps use it through its services. */
 export class Ledger {
   readonly logger: Logger;
   /** For reads and maintenance. */
@@ -41,12 +41,20 @@ export class Ledger {
   readonly health = new Health();
   readonly writer: Writer;
   readonly refusals: RefusalCounts;
+  readonly commands: CommandService;
+  readonly keys: KeyService;
+  readonly grants: GrantService;
+  readonly halts: HaltService;
+  readonly spend: SpendService;
+  readonly clock: () => number;
+  readonly policies: PolicyService;
 
   private constructor({ databaseUrl, redisUrl, logger, clock, queueLimits = QUEUE_LIMITS }: LedgerSettings) {
     this.logger = logger;
     this.database = new Database(databaseUrl, logger);
     this.counters = new Counters(redisUrl, logger);
     this.log = new Log(this.database, this.counters, clock);
+    this.clock = this.log.clock;
     this.writer = new Writer({
       log: this.log,
       database: new Database(databaseUrl, logger, LANES),
@@ -55,6 +63,12 @@ export class Ledger {
       logger,
       limits: queueLimits,
     });
+    this.commands = new CommandService(this.writer, this.log, this.database);
+    this.keys = new KeyService(this.log);
+    this.grants = new GrantService(this.log);
+    this.halts = new HaltService(this.log);
+    this.spend = new SpendService(this.database, this.clock);
+    this.policies = new PolicyService(this.log, this.database);
     this.refusals = new RefusalCounts(this.database, this.log.clock, logger);
     this.signals.on('answered', (command, { kind, body, replayed }, _elapsedMs, plan) => {
       if (kind === 'decision' && !replayed && isAdmission(command)) this.refusals.observe(command, body, plan);
@@ -98,18 +112,15 @@ export class Ledger {
   async bootstrap(adminKey: string | undefined): Promise<void> {
     try {
       if (this.log.control.policyVersion === 0) {
-        await changePolicy(
-          this.log,
-          this.database,
-          { policy: FIRST_POLICY },
-          { author: 'earmark', ifVersion: 0 },
-        ).catch((error: unknown) => {
-          if (!(error instanceof Fault) || error.code !== 'version_mismatch') throw error;
-        });
+        await this.policies
+          .change({ policy: FIRST_POLICY }, { author: 'earmark', ifVersion: 0 })
+          .catch((error: unknown) => {
+            if (!(error instanceof Fault) || error.code !== 'version_mismatch') throw error;
+          });
       }
       if (adminKey !== undefined)
-        await createKey(this.log, { role: 'admin', name: 'first admin key' }, 'earmark', adminKey);
-      // A restored database is marked at once, while its witnesses still live.
+        await this.keys.create({ role: 'admin', name: 'first admin key' }, 'earmark', adminKey);
+      // Detects a restored database now, while Redis and Kafka still hold their high-water marks.
       await this.log.read([]);
     } catch (error) {
       // An untrusted ledger still starts, so that it can say what is wrong.
@@ -118,18 +129,14 @@ export class Ledger {
     }
   }
 
-  /** The one write path. The result comes only after any events are committed. `gone` says whether the caller has left. */
-  submit(command: Command, gone?: () => boolean, handBack?: boolean): Promise<Result> {
-    return this.writer.submit(command, gone, handBack);
+  /** For the libraries' own commands, such as expiries and corrections. */
+  submit(command: Command): Promise<Result> {
+    return this.commands.submit(command);
   }
 
-  async reservation(tenantId: string, operationId: string, caller?: Caller): Promise<ReservationDetail> {
-    const events = await readStreams(this.database, [{ tenantId, operationId, version: 0 }]);
-    const stream = events.reduce<Stream | undefined>(restore, undefined);
-    if (!isOperation(stream) || !sees(caller, namedAttributes(stream.reserved))) {
-      throw new Fault('not_found', `There is no reservation "${operationId}".`);
-    }
-    return reservationDetailOf(stream, this.log.control.tenant(tenantId), events);
+  /** The ledger's id and epoch, its last position, and whether its totals are complete. */
+  state(): Promise<LedgerState> {
+    return this.log.sync();
   }
 
   /** Finishes accepted work first. */

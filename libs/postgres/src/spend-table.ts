@@ -1,8 +1,21 @@
 import type { Facet } from '#domain/spend/rollup';
 import { type Group, type Measure, MEASURES } from '#domain/spend/spend-sums';
 import type { Period } from '#domain/limits/window';
-import type { Queryable } from './database.js';
+import type { Database, Queryable } from './database.js';
 import type { Filters } from './spend-events.js';
+
+/** Runs a spend query in one transaction, which sees the rollups and the log at the same moment. */
+export function spendSnapshot<Result>(
+  database: Database,
+  query: (snapshot: Queryable) => Promise<Result>,
+): Promise<Result> {
+  return database.snapshot(async (snapshot) => {
+    // Without the lock, a truncate would empty the rollups even for this snapshot.
+    await snapshot.query(`lock earmark.rollups, earmark.spend_blocks in access share mode;
+      set local work_mem = '32MB'; set local idle_in_transaction_session_timeout = '1min'`);
+    return query(snapshot);
+  });
+}
 
 /** A period of a grain that has lines, and the times of its first and last. */
 export interface Span {

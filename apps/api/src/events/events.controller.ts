@@ -1,11 +1,10 @@
 import { Controller, Inject, Req } from '@nestjs/common';
 import { z } from 'zod';
-import { eventData, type EventType, publish, type PublishedEvent, publishedEvent } from '#contracts/events';
+import { eventData, type EventType, type PublishedEvent, publishedEvent } from '#contracts/events';
 import { parse } from '#contracts/problem';
 import { id } from '#contracts/text';
 import { tenantFilter } from '#domain/policy/caller';
-import { Ledger } from '#ledger/ledger';
-import { readEvents } from '#postgres/read-events';
+import { EventService } from '#ledger/events';
 import { type Call, Endpoint } from '../http/endpoint.js';
 
 const MAX_PAGE = 10_000;
@@ -20,7 +19,7 @@ const query = z.strictObject({
 
 @Controller()
 export class EventsController {
-  constructor(@Inject(Ledger) private readonly ledger: Ledger) {}
+  constructor(@Inject(EventService) private readonly events: EventService) {}
 
   @Endpoint({
     method: 'GET',
@@ -40,6 +39,6 @@ export class EventsController {
       tenantId: tenantFilter(caller, named),
       attributes: caller.pin,
     };
-    return { events: (await readEvents(this.ledger.database, filter)).map(publish) };
+    return { events: await this.events.list(filter) };
   }
 }

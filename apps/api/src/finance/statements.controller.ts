@@ -3,19 +3,14 @@ import { z } from 'zod';
 import { parse } from '#contracts/problem';
 import { type Close, close, month, type Statements, statements, statementsQuery } from '#contracts/statements';
 import { authorOf } from '#domain/policy/caller';
-import { closeMonth, listCloses } from '#finance/statements/close';
-import { readStatements } from '#finance/statements/statements';
-import { Ledger } from '#ledger/ledger';
-import { Semaphore } from '#postgres/semaphore';
+import { StatementService } from '#finance/services';
 import { type Call, Endpoint } from '../http/endpoint.js';
 
 const monthOf = ({ params }: Call): string => parse(z.object({ month }), params).month;
 
 @Controller()
 export class StatementsController {
-  private readonly seats = new Semaphore(1, 'statements');
-
-  constructor(@Inject(Ledger) private readonly ledger: Ledger) {}
+  constructor(@Inject(StatementService) private readonly statements: StatementService) {}
 
   @Endpoint({
     method: 'POST',
@@ -25,8 +20,7 @@ export class StatementsController {
     summary: 'Seal a UTC month; closing it again changes nothing',
   })
   close(@Req() call: Call): Promise<Close> {
-    const named = monthOf(call);
-    return this.seats.run(() => closeMonth(this.ledger, named, authorOf(call.caller)));
+    return this.statements.close(monthOf(call), authorOf(call.caller));
   }
 
   @Endpoint({
@@ -37,7 +31,7 @@ export class StatementsController {
     summary: 'List the closed months, with their digests',
   })
   list(): { months: Close[] } {
-    return { months: listCloses(this.ledger.log.control) };
+    return { months: this.statements.closes() };
   }
 
   @Endpoint({
@@ -49,7 +43,6 @@ export class StatementsController {
     summary: "A month's statement for each tenant",
   })
   read(@Req() call: Call): Promise<Statements> {
-    const [named, { tenant_id: tenantId }] = [monthOf(call), parse(statementsQuery, call.query)];
-    return this.seats.run(() => readStatements(this.ledger, named, tenantId));
+    return this.statements.read(monthOf(call), parse(statementsQuery, call.query).tenant_id);
   }
 }

@@ -1,16 +1,14 @@
 import { Controller, Header, Inject, Req } from '@nestjs/common';
 import { z } from 'zod';
 import { type Key, key, keyBody } from '#contracts/control';
-import { Fault } from '#contracts/problem';
 import { authorOf } from '#domain/policy/caller';
-import { createKey, describeKey, revokeKey } from '#ledger/control/keys';
-import { Ledger } from '#ledger/ledger';
+import { describeKey, KeyService } from '#ledger/control/keys';
 import { type Call, Endpoint } from '../http/endpoint.js';
-import { bodyWithTenant, tenantQuery, tenantTest } from '../http/tenant.js';
+import { bodyWithTenant, tenantInQuery, tenantQuery, tenantTest } from '../http/tenant.js';
 
 @Controller()
 export class KeysController {
-  constructor(@Inject(Ledger) private readonly ledger: Ledger) {}
+  constructor(@Inject(KeyService) private readonly keys: KeyService) {}
 
   @Endpoint({
     method: 'POST',
@@ -24,7 +22,7 @@ export class KeysController {
   })
   @Header('cache-control', 'no-store')
   create(@Req() call: Call): Promise<Key> {
-    return createKey(this.ledger.log, bodyWithTenant(call, keyBody), authorOf(call.caller));
+    return this.keys.create(bodyWithTenant(call, keyBody), authorOf(call.caller));
   }
 
   @Endpoint({
@@ -37,8 +35,7 @@ export class KeysController {
   })
   list(@Req() call: Call): { keys: Key[] } {
     const isNamed = tenantTest(call);
-    const keys = [...this.ledger.log.control.keys.values()];
-    return { keys: keys.filter(({ tenantId }) => isNamed(tenantId)).map(describeKey) };
+    return { keys: this.keys.list().filter(({ tenant_id }) => isNamed(tenant_id)) };
   }
 
   @Endpoint({
@@ -61,9 +58,6 @@ export class KeysController {
     summary: 'Revoke a key on every node',
   })
   revoke(@Req() call: Call): Promise<Key> {
-    const [{ log }, { key_id: keyId = '' }] = [this.ledger, call.params];
-    if (!tenantTest(call)(log.control.keysById.get(keyId)?.tenantId))
-      throw new Fault('not_found', `This tenant has no key "${keyId}".`);
-    return revokeKey(log, keyId, authorOf(call.caller));
+    return this.keys.revoke(call.params.key_id ?? '', authorOf(call.caller), tenantInQuery(call));
   }
 }

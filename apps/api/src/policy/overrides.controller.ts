@@ -2,17 +2,15 @@ import { Controller, Inject, Req, Res } from '@nestjs/common';
 import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
 import { grantBody, haltBody } from '#contracts/control';
-import { Fault } from '#contracts/problem';
 import { authorOf } from '#domain/policy/caller';
 import type { Grant } from '#domain/policy/grants';
 import type { Halt } from '#domain/policy/halts';
 import { timestamp } from '#domain/timestamp';
-import { expireGrants, grant } from '#ledger/control/grants';
-import { halt, liftHalt } from '#ledger/control/halts';
-import { Ledger } from '#ledger/ledger';
+import { GrantService } from '#ledger/control/grants';
+import { HaltService } from '#ledger/control/halts';
 import { type Call, Endpoint } from '../http/endpoint.js';
 import { send } from '../http/reply.js';
-import { bodyWithTenant, tenantQuery, tenantTest } from '../http/tenant.js';
+import { bodyWithTenant, tenantInQuery, tenantQuery, tenantTest } from '../http/tenant.js';
 
 const made = { author: z.string(), created_at: z.string() };
 const grantView = z.object({
@@ -31,17 +29,9 @@ const haltView = z.object({
 const optionalTime = (timeMs: number | undefined): string | undefined =>
   timeMs === undefined ? undefined : timestamp(timeMs);
 
-function viewGrant({
-  grant_id,
-  owner,
-  rule_id,
-  scope,
-  amount,
-  reason,
-  author,
-  ...rest
-}: Grant): z.infer<typeof grantView> {
-  const times = { created_at: timestamp(rest.grantedAtMs), expires_at: optionalTime(rest.expires_at_ms) };
+function viewGrant(grant: Grant): z.infer<typeof grantView> {
+  const { grant_id, owner, rule_id, scope, amount, reason, author, expired } = grant;
+  const times = { created_at: timestamp(grant.grantedAtMs), expires_at: optionalTime(grant.expires_at_ms) };
   return {
     grant_id,
     tenant_id: owner || undefined,
@@ -51,30 +41,14 @@ function viewGrant({
     reason,
     author,
     ...times,
-    spent: rest.expired?.spent,
+    spent: expired?.spent,
   };
 }
 
-function viewHalt({
-  halt_id,
-  owner,
-  match,
-  scope,
-  rule_id,
-  reason,
-  author,
-  haltedAtMs,
-}: Halt): z.infer<typeof haltView> {
-  return {
-    halt_id,
-    tenant_id: owner || undefined,
-    match,
-    scope,
-    rule_id,
-    reason,
-    author,
-    created_at: timestamp(haltedAtMs),
-  };
+function viewHalt(halt: Halt): z.infer<typeof haltView> {
+  const { halt_id, owner, match, scope, rule_id, reason, author } = halt;
+  const created_at = timestamp(halt.haltedAtMs);
+  return { halt_id, tenant_id: owner || undefined, match, scope, rule_id, reason, author, created_at };
 }
 
 function ownedBy(call: Call): (item: { owner: string }) => boolean {
@@ -85,7 +59,10 @@ function ownedBy(call: Call): (item: { owner: string }) => boolean {
 /** An admin's ways round the policy: grants raise a limit, and halts stop work. */
 @Controller()
 export class OverridesController {
-  constructor(@Inject(Ledger) private readonly ledger: Ledger) {}
+  constructor(
+    @Inject(GrantService) private readonly grants: GrantService,
+    @Inject(HaltService) private readonly halts: HaltService,
+  ) {}
 
   @Endpoint({
     method: 'POST',
@@ -98,7 +75,7 @@ export class OverridesController {
     summary: 'Raise one limit',
   })
   async grant(@Req() call: Call, @Res() reply: FastifyReply): Promise<void> {
-    const granted = await grant(this.ledger.log, bodyWithTenant(call, grantBody), authorOf(call.caller));
+    const granted = await this.grants.create(bodyWithTenant(call, grantBody), authorOf(call.caller));
     send(reply, { status: 201, body: viewGrant(granted.grant), replayed: granted.repeat || undefined });
   }
 
@@ -110,9 +87,8 @@ export class OverridesController {
     response: z.object({ grants: z.array(grantView) }),
     summary: 'List the grants',
   })
-  async grants(@Req() call: Call): Promise<object> {
-    await expireGrants(this.ledger.log);
-    return { grants: this.ledger.log.control.grants.list().filter(ownedBy(call)).map(viewGrant) };
+  async listGrants(@Req() call: Call): Promise<object> {
+    return { grants: (await this.grants.list()).filter(ownedBy(call)).map(viewGrant) };
   }
 
   @Endpoint({
@@ -126,8 +102,8 @@ export class OverridesController {
     summary: 'Stop all admissions that match',
   })
   async halt(@Req() call: Call, @Res() reply: FastifyReply): Promise<void> {
-    const body = bodyWithTenant(call, haltBody);
-    this.sendHalt(reply, 201, body.halt_id, await halt(this.ledger.log, body, authorOf(call.caller)));
+    const { halt, repeat } = await this.halts.create(bodyWithTenant(call, haltBody), authorOf(call.caller));
+    send(reply, { status: 201, body: viewHalt(halt), replayed: repeat || undefined });
   }
 
   @Endpoint({
@@ -138,8 +114,8 @@ export class OverridesController {
     response: z.object({ halts: z.array(haltView) }),
     summary: 'List the halts in force',
   })
-  halts(@Req() call: Call): object {
-    return { halts: this.ledger.log.control.halts.list().filter(ownedBy(call)).map(viewHalt) };
+  listHalts(@Req() call: Call): object {
+    return { halts: this.halts.list().filter(ownedBy(call)).map(viewHalt) };
   }
 
   @Endpoint({
@@ -151,17 +127,11 @@ export class OverridesController {
     summary: 'Lift a halt',
   })
   async lift(@Req() call: Call, @Res() reply: FastifyReply): Promise<void> {
-    const [{ log }, { halt_id: haltId = '' }] = [this.ledger, call.params];
-    if (!tenantTest(call)(log.control.halts.get(haltId)?.owner))
-      throw new Fault('not_found', `This tenant has no halt "${haltId}".`);
-    this.sendHalt(reply, 200, haltId, await liftHalt(log, haltId, authorOf(call.caller)));
-  }
-
-  private sendHalt(reply: FastifyReply, status: number, haltId: string, repeat: boolean): void {
-    send(reply, {
-      status,
-      body: viewHalt(this.ledger.log.control.halts.get(haltId) as Halt),
-      replayed: repeat || undefined,
-    });
+    const { halt, repeat } = await this.halts.lift(
+      call.params.halt_id ?? '',
+      authorOf(call.caller),
+      tenantInQuery(call),
+    );
+    send(reply, { status: 200, body: viewHalt(halt), replayed: repeat || undefined });
   }
 }

@@ -10,11 +10,10 @@ import {
   tenantPolicy,
 } from '#contracts/policy';
 import { readPolicyText } from '#contracts/policy-text';
-import { Fault, invalid, parse } from '#contracts/problem';
+import { invalid, parse } from '#contracts/problem';
 import { id } from '#contracts/text';
 import { authorOf } from '#domain/policy/caller';
-import { Ledger } from '#ledger/ledger';
-import { changePolicy, type PolicyTarget } from '#ledger/control/policy-changes';
+import { PolicyService, type PolicyTarget } from '#ledger/control/policy-changes';
 import { textOf } from '../http/body.js';
 import { type Call, Endpoint } from '../http/endpoint.js';
 
@@ -34,15 +33,18 @@ function ifVersionOf({ headers }: Call): number | undefined {
   return Number(digits);
 }
 
+function withEtag<Body extends { policy_version: number }>(reply: FastifyReply, body: Body): Body {
+  reply.header('etag', `"${body.policy_version}"`);
+  return body;
+}
+
 @Controller()
 export class PolicyController {
-  constructor(@Inject(Ledger) private readonly ledger: Ledger) {}
+  constructor(@Inject(PolicyService) private readonly policies: PolicyService) {}
 
   @Endpoint({ ...read, path: '/v1/policy', response: z.object({ ...version, policy }), summary: 'Read the policy' })
   get(@Res({ passthrough: true }) reply: FastifyReply): { policy_version: number; policy: Policy } {
-    const { control } = this.ledger.log;
-    reply.header('etag', `"${control.policyVersion}"`);
-    return { policy_version: control.policyVersion, policy: control.policy };
+    return withEtag(reply, this.policies.read());
   }
 
   @Endpoint({
@@ -66,12 +68,7 @@ export class PolicyController {
     @Req() call: Call,
     @Res({ passthrough: true }) reply: FastifyReply,
   ): { policy_version: number; policy: TenantPolicy } {
-    const { control } = this.ledger.log;
-    const tenantId = parse(path, call.params).tenant_id;
-    const part = control.tenants.get(tenantId);
-    if (!part) throw new Fault('not_found', `The policy does not list the tenant "${tenantId}".`);
-    reply.header('etag', `"${control.policyVersionOf(tenantId)}"`);
-    return { policy_version: control.policyVersionOf(tenantId), policy: part };
+    return withEtag(reply, this.policies.readTenant(parse(path, call.params).tenant_id));
   }
 
   @Endpoint({ ...write, path: TENANT_PATH, body: tenantPolicy, summary: "Replace one tenant's part (YAML or JSON)" })
@@ -91,8 +88,6 @@ export class PolicyController {
       ifVersion: ifVersionOf(call),
       dryRun: parse(query, call.query).dry_run,
     };
-    const applied = await changePolicy(this.ledger.log, this.ledger.database, target, request);
-    reply.header('etag', `"${applied.policy_version}"`);
-    return applied;
+    return withEtag(reply, await this.policies.change(target, request));
   }
 }

@@ -5,15 +5,20 @@ import { batchBody, batchCommand, MAX_BATCH_COMMANDS } from '#contracts/commands
 import { Fault, invalid, parseOften } from '#contracts/problem';
 import { inOrder } from '#ledger/scheduling/in-order';
 import type { Result } from '#ledger/scheduling/request';
-import { Ledger } from '#ledger/ledger';
+import { CommandService } from '#ledger/commands';
+import { KeyService } from '#ledger/control/keys';
 import { jsonOf } from '../http/body.js';
 import { type Call, Endpoint } from '../http/endpoint.js';
 import { type Answer, answerOf } from '../http/reply.js';
-import { commandOf, goneOf, tenantQuery } from '../http/tenant.js';
+import { tenantQuery } from '../http/tenant.js';
+import { commandOf, goneOf } from './command.js';
 
 @Controller()
 export class BatchController {
-  constructor(@Inject(Ledger) private readonly ledger: Ledger) {}
+  constructor(
+    @Inject(CommandService) private readonly commands: CommandService,
+    @Inject(KeyService) private readonly keys: KeyService,
+  ) {}
 
   @Endpoint({
     method: 'POST',
@@ -30,15 +35,15 @@ export class BatchController {
   async batch(call: Call): Promise<Answer> {
     const results = (await Promise.all(this.submitAll(call))).map(answerOf);
     // A key that was revoked before any of them ran is refused as it is on every other route.
-    if (results.every(({ status }) => status >= 400)) this.ledger.log.control.authenticate(call.caller.hash);
+    if (results.every(({ status }) => status >= 400)) this.keys.requireLive(call.caller);
     return { status: 200, body: { results } as object };
   }
 
-  /** Apart from the wait, so that the parsed body is not kept through it: the collector would copy it, twice. */
+  /** A separate method, so that the parsed body can be garbage collected while the commands run. */
   private submitAll(call: Call): Promise<Result>[] {
     const { commands, tenant_id: tenantId, hand_back_waits: handBack } = parseOften(batchBody, jsonOf(call));
     const gone = goneOf(call);
-    const submit = inOrder((command) => this.ledger.submit(command, gone, handBack));
+    const submit = inOrder((command) => this.commands.submit(command, gone, handBack));
     return commands.map((given) => {
       try {
         const body = parseOften(batchCommand, given);

@@ -5,11 +5,12 @@ import { attemptBody, chargeBody, extendBody, releaseBody, reserveBody, settleBo
 import { parseOften } from '#contracts/problem';
 import { id } from '#contracts/text';
 import type { Command } from '#domain/operation/command';
-import { Ledger } from '#ledger/ledger';
+import { CommandService } from '#ledger/commands';
 import { jsonOf } from '../http/body.js';
 import { type Call, Endpoint } from '../http/endpoint.js';
-import type { Answer } from '../http/reply.js';
-import { commandOf, submit, tenantNamed, tenantQuery } from '../http/tenant.js';
+import { type Answer, answerOf } from '../http/reply.js';
+import { tenantNamed, tenantQuery } from '../http/tenant.js';
+import { commandOf, goneOf } from './command.js';
 
 const command = {
   method: 'POST',
@@ -24,7 +25,7 @@ const path = z.object({ operation_id: id });
 
 @Controller()
 export class ReservationsController {
-  constructor(@Inject(Ledger) private readonly ledger: Ledger) {}
+  constructor(@Inject(CommandService) private readonly commands: CommandService) {}
 
   @Endpoint({
     ...admission,
@@ -35,7 +36,7 @@ export class ReservationsController {
   })
   reserve(call: Call): Promise<Answer> {
     const body = parseOften(reserveBody, jsonOf(call));
-    return submit(this.ledger, call, commandOf(call, 'reserve', body.operation_id, body));
+    return this.commands.submit(commandOf(call, 'reserve', body.operation_id, body), goneOf(call)).then(answerOf);
   }
 
   @Endpoint({
@@ -97,7 +98,7 @@ export class ReservationsController {
     summary: 'Read a reservation, with its attempts and events',
   })
   get(@Req() call: Call): Promise<ReservationDetail> {
-    return this.ledger.reservation(tenantNamed(call), parseOften(path, call.params).operation_id, call.caller);
+    return this.commands.reservation(tenantNamed(call), parseOften(path, call.params).operation_id, call.caller);
   }
 
   private run(
@@ -106,6 +107,7 @@ export class ReservationsController {
     schema: z.ZodType<{ tenant_id?: string | undefined }>,
   ): Promise<Answer> {
     const operationId = parseOften(path, call.params).operation_id;
-    return submit(this.ledger, call, commandOf(call, name, operationId, parseOften(schema, jsonOf(call))));
+    const body = parseOften(schema, jsonOf(call));
+    return this.commands.submit(commandOf(call, name, operationId, body), goneOf(call)).then(answerOf);
   }
 }

@@ -2,12 +2,9 @@ import { Controller, Inject, Req } from '@nestjs/common';
 import { z } from 'zod';
 import { type Balance, balance } from '#contracts/answers';
 import { attributeMap } from '#contracts/attributes';
-import { PLATFORM } from '#contracts/events';
 import { parse } from '#contracts/problem';
 import { text } from '#contracts/text';
-import { pinned, tenantFilter } from '#domain/policy/caller';
-import { balances } from '#ledger/balances';
-import { Ledger } from '#ledger/ledger';
+import { LimitService } from '#ledger/limits';
 import { type Call, Endpoint } from '../http/endpoint.js';
 import { tenantQuery } from '../http/tenant.js';
 
@@ -15,7 +12,7 @@ const query = attributeMap(text);
 
 @Controller()
 export class BalancesController {
-  constructor(@Inject(Ledger) private readonly ledger: Ledger) {}
+  constructor(@Inject(LimitService) private readonly limits: LimitService) {}
 
   @Endpoint({
     method: 'GET',
@@ -27,10 +24,6 @@ export class BalancesController {
   })
   async list(@Req() { caller, query: given }: Call): Promise<{ balances: Balance[] }> {
     const { tenant_id: named, ...attributes } = parse(query, { ...given });
-    const { log, counters } = this.ledger;
-    const tenantId = tenantFilter(caller, named) ?? PLATFORM;
-    return {
-      balances: await balances(log, counters, tenantId, pinned(caller, attributes), caller.tenantId === undefined),
-    };
+    return { balances: await this.limits.balances(caller, named, attributes) };
   }
 }

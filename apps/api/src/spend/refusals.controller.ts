@@ -3,14 +3,13 @@ import { attributes } from '#contracts/attributes';
 import { invalid, parse } from '#contracts/problem';
 import { type Refusals, refusals, refusalsQuery } from '#contracts/refusals';
 import { pinned, tenantFilter } from '#domain/policy/caller';
-import { Ledger } from '#ledger/ledger';
-import { readRefusals } from '#postgres/refusals';
+import { LimitService } from '#ledger/limits';
 import { type Call, Endpoint } from '../http/endpoint.js';
 import { instantOf } from './spend-query.js';
 
 @Controller()
 export class RefusalsController {
-  constructor(@Inject(Ledger) private readonly ledger: Ledger) {}
+  constructor(@Inject(LimitService) private readonly limits: LimitService) {}
 
   @Endpoint({
     method: 'GET',
@@ -31,15 +30,6 @@ export class RefusalsController {
       columns: { tenant_id: tenantFilter(caller, tenant_id), rule_id, reason_code, shadow },
       attributes: pinned(caller, parse(attributes, given)),
     };
-    await this.ledger.refusals.flush();
-    return readRefusals(this.ledger.database, {
-      ...filter,
-      fromMs,
-      toMs,
-      groupBy: group_by,
-      interval,
-      timezone,
-      limit,
-    });
+    return this.limits.refusals({ ...filter, fromMs, toMs, groupBy: group_by, interval, timezone, limit });
   }
 }

@@ -1,7 +1,6 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { DateTime } from 'luxon';
 import { MAX_ATTRIBUTES } from '#contracts/attributes';
-import { Fault, invalid } from '#contracts/problem';
+import { invalid } from '#contracts/problem';
 import {
   attributeNamed,
   INTERVALS,
@@ -14,18 +13,12 @@ import { NAME_RULE } from '#contracts/text';
 import { type Caller, pinned, tenantFilter } from '#domain/policy/caller';
 import { OWN_LABELS } from '#domain/spend/spend-sums';
 import { zoneNamed } from '#domain/limits/zone';
-import type { Ledger } from '#ledger/ledger';
-import type { SpendQuery } from '#ledger/spend/spend';
-import { positionAt, readLedgerState } from '#postgres/read-events';
-import type { Filters } from '#postgres/spend-events';
-
-const POSITION_WAIT_MS = 2000;
-const POSITION_POLL_MS = 50;
+import type { SpendQuery, SpendService } from '#ledger/spend/spend';
 
 const attributeLabel = (name: string): string => (OWN_LABELS.has(name) ? spelledOut(name) : name);
 
 /** The filters that were asked for, within what the key may read. */
-function filtersOf(caller: Caller, parameters: object): Filters {
+function filtersOf(caller: Caller, parameters: object): SpendQuery['filters'] {
   const given = Object.entries(parameters as Record<string, string[]>).filter(([name]) => !SPEND_PARAMETERS.has(name));
   if (given.length > MAX_ATTRIBUTES) throw invalid({ field: 'query', message: `has over ${MAX_ATTRIBUTES} filters` });
   const filters: Record<string, string[]> = {};
@@ -44,15 +37,6 @@ function filtersOf(caller: Caller, parameters: object): Filters {
   return filters;
 }
 
-async function waitFor({ database }: Ledger, position: number): Promise<void> {
-  const deadlineMs = performance.now() + POSITION_WAIT_MS;
-  while ((await readLedgerState(database)).head < position) {
-    if (performance.now() > deadlineMs)
-      throw new Fault('ledger_unavailable', `min_position: the log has not reached ${position}`);
-    await sleep(POSITION_POLL_MS);
-  }
-}
-
 /** A date is its first instant in the zone. */
 export const instantOf = (text: string, zone: string): number =>
   DateTime.fromISO(text, { zone: zoneNamed(zone) }).toMillis();
@@ -61,7 +45,11 @@ export const instantOf = (text: string, zone: string): number =>
 const boundOf = (text: string, zone: string): number => instantOf(text, zone) + (/\.\d{3}0*[1-9]/.test(text) ? 1 : 0);
 
 /** What the parameters of `/v1/spend` mean. A cursor holds later pages to the first one's position and `to`. */
-export async function spendQueryOf(ledger: Ledger, caller: Caller, parameters: SpendParameters): Promise<SpendQuery> {
+export async function spendQueryOf(
+  spend: SpendService,
+  caller: Caller,
+  parameters: SpendParameters,
+): Promise<SpendQuery> {
   const { from, to, group_by: names = [], timezone = 'UTC', top, cursor, as_of: asOf } = parameters;
   const filters = filtersOf(caller, parameters);
   const isInterval = (name: string): name is (typeof INTERVALS)[number] => INTERVALS.some((unit) => unit === name);
@@ -70,7 +58,7 @@ export async function spendQueryOf(ledger: Ledger, caller: Caller, parameters: S
   const fromMs = from === undefined ? undefined : boundOf(from, timezone);
   if (to !== undefined && boundOf(to, timezone) < (fromMs ?? -Infinity))
     throw invalid({ field: 'to', message: 'must not be before from' });
-  if (parameters.min_position) await waitFor(ledger, parameters.min_position);
+  if (parameters.min_position) await spend.waitFor(parameters.min_position);
 
   const query = { fromMs, groupBy: names.filter((name) => !isInterval(name)), filters, interval, timezone, top };
   if (cursor !== undefined) {
@@ -79,9 +67,9 @@ export async function spendQueryOf(ledger: Ledger, caller: Caller, parameters: S
   }
   return {
     ...query,
-    position: typeof asOf === 'string' ? await positionAt(ledger.database, instantOf(asOf, timezone)) : asOf,
+    position: typeof asOf === 'string' ? await spend.positionAt(instantOf(asOf, timezone)) : asOf,
     // What was written in this very millisecond counts too.
-    toMs: to === undefined ? Math.floor(ledger.log.clock()) + 1 : boundOf(to, timezone),
+    toMs: to === undefined ? Math.floor(spend.clock()) + 1 : boundOf(to, timezone),
   };
 }
 

@@ -3,21 +3,15 @@ import type { FastifyReply } from 'fastify';
 import { CSV_TYPE, csvTable } from '#contracts/csv';
 import { Fault, invalid, parse } from '#contracts/problem';
 import { MAX_SPEND_ROWS, type SpendAnswer, spendAnswer, spendParameters } from '#contracts/spend';
-import { Ledger } from '#ledger/ledger';
-import { querySpend } from '#ledger/spend/spend';
-import { Semaphore } from '#postgres/semaphore';
+import { SpendService } from '#ledger/spend/spend';
 import { type Call, Endpoint } from '../http/endpoint.js';
 import { cursorAfter, spendQueryOf } from './spend-query.js';
 
 const PAGE_ROWS = 10_000;
-/** A query can read events for a long time, and must leave connections for everything else. */
-const MAX_RUNNING = 4;
 
 @Controller()
 export class SpendController {
-  private readonly seats = new Semaphore(MAX_RUNNING, 'spend queries');
-
-  constructor(@Inject(Ledger) private readonly ledger: Ledger) {}
+  constructor(@Inject(SpendService) private readonly spend: SpendService) {}
 
   @Endpoint({
     method: 'GET',
@@ -35,8 +29,8 @@ export class SpendController {
       parameters.limit ?? (isCsv ? MAX_SPEND_ROWS : (parameters.top ?? 0) > PAGE_ROWS ? parameters.top : PAGE_ROWS);
     const left = new AbortController();
     reply.raw.once('close', () => left.abort(new Fault('overloaded', 'The caller has left.')));
-    const query = { ...(await spendQueryOf(this.ledger, call.caller, parameters)), limit, signal: left.signal };
-    const { more, ...answer } = await this.seats.run(() => querySpend(this.ledger.database, query));
+    const query = { ...(await spendQueryOf(this.spend, call.caller, parameters)), limit, signal: left.signal };
+    const { more, ...answer } = await this.spend.query(query);
     const next = more ? cursorAfter(query, answer.rows.length, answer.position) : undefined;
     if (!isCsv) return { ...answer, next };
     // A file cannot say that it is cut short.

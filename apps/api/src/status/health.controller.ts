@@ -1,7 +1,7 @@
 import { Controller, Inject, Res } from '@nestjs/common';
 import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
-import { Ledger } from '#ledger/ledger';
+import { Health } from '#ledger/health';
 import { Endpoint } from '../http/endpoint.js';
 
 const readiness = z.object({
@@ -11,7 +11,7 @@ const readiness = z.object({
 
 @Controller()
 export class HealthController {
-  constructor(@Inject(Ledger) private readonly ledger: Ledger) {}
+  constructor(@Inject(Health) private readonly health: Health) {}
 
   @Endpoint({
     method: 'GET',
@@ -32,7 +32,7 @@ export class HealthController {
     summary: 'Whether to send this node traffic; 503 if not',
   })
   async ready(@Res() reply: FastifyReply): Promise<void> {
-    const report = await this.ledger.health.report();
+    const report = await this.health.report();
     void reply.code(report.status === 'unready' ? 503 : 200).send(report);
   }
 }

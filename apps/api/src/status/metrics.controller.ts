@@ -1,18 +1,16 @@
 import { Controller, Header, Inject, Req } from '@nestjs/common';
 import { prometheusContentType } from 'prom-client';
-import { hashSecret } from '#ledger/control/keys';
-import { Ledger } from '#ledger/ledger';
+import { KeyService } from '#ledger/control/keys';
 import { secretOf } from '../http/access.js';
 import { type Call, Endpoint } from '../http/endpoint.js';
 import { Metrics } from './metrics.js';
 
 @Controller()
 export class MetricsController {
-  private readonly metrics: Metrics;
-
-  constructor(@Inject(Ledger) private readonly ledger: Ledger) {
-    this.metrics = new Metrics(ledger);
-  }
+  constructor(
+    @Inject(KeyService) private readonly keys: KeyService,
+    @Inject(Metrics) private readonly metrics: Metrics,
+  ) {}
 
   @Endpoint({
     method: 'GET',
@@ -30,8 +28,7 @@ export class MetricsController {
   private async seesAllTenants(secret: string | undefined): Promise<boolean> {
     if (secret === undefined) return false;
     try {
-      await this.ledger.log.sync();
-      const { role, tenantId, pin = {} } = this.ledger.log.control.authenticate(hashSecret(secret));
+      const { role, tenantId, pin = {} } = await this.keys.authenticate(secret);
       return role !== 'service' && tenantId === undefined && Object.keys(pin).length === 0;
     } catch {
       return false;

@@ -11,7 +11,8 @@ import {
   usageEvent,
 } from '#contracts/cloud-event';
 import { Fault, invalid, REASON_STATUS, type ReasonCode } from '#contracts/problem';
-import { Ledger } from '#ledger/ledger';
+import { CommandService } from '#ledger/commands';
+import { KeyService } from '#ledger/control/keys';
 import { commandOfEvent, report, type Sender } from '#ledger/usage/usage-reports';
 import { type Call, Endpoint } from '../http/endpoint.js';
 import { type Answer, faultAnswer, send } from '../http/reply.js';
@@ -30,9 +31,9 @@ function answerTo(results: Receipt[], isBatch: boolean): Answer {
   const body = summaryOf(results);
   const { recorded, repeats, refused } = body;
   if (refused === 0) return { status: 200, body, replayed: (repeats > 0 && recorded === 0) || undefined };
-  // What sending again can cure is named first, so that the sender does send again.
-  const curable = results.findIndex(({ reason_code: code }) => code && REASON_STATUS[code] >= 500);
-  const index = curable >= 0 ? curable : results.findIndex(({ outcome }) => outcome === 'refused');
+  // A retryable failure decides the status, so that the sender retries.
+  const retryable = results.findIndex(({ reason_code: code }) => code && REASON_STATUS[code] >= 500);
+  const index = retryable >= 0 ? retryable : results.findIndex(({ outcome }) => outcome === 'refused');
   const { reason_code: code, detail } = results[index] as { reason_code: ReasonCode; detail: string };
   const lead = isBatch ? `${refused} of ${results.length} events were refused and the rest are kept. [${index}] ` : '';
   const problem = faultAnswer(new Fault(code, lead + detail));
@@ -41,7 +42,10 @@ function answerTo(results: Receipt[], isBatch: boolean): Answer {
 
 @Controller()
 export class UsageController {
-  constructor(@Inject(Ledger) private readonly ledger: Ledger) {}
+  constructor(
+    @Inject(CommandService) private readonly commands: CommandService,
+    @Inject(KeyService) private readonly keys: KeyService,
+  ) {}
 
   @Endpoint({
     method: 'POST',
@@ -66,9 +70,9 @@ export class UsageController {
       tenantOf: (named) => tenantNamed(call, named),
     };
     const commands = events.map((event) => commandOfEvent(() => event, sender));
-    const results = await report(this.ledger, commands);
+    const results = await report(this.commands, commands);
     // A revoked key is refused as on every other route, whatever else is wrong.
-    if (results.every(({ outcome }) => outcome === 'refused')) this.ledger.log.control.authenticate(call.caller.hash);
+    if (results.every(({ outcome }) => outcome === 'refused')) this.keys.requireLive(call.caller);
     send(reply, answerTo(results, Array.isArray(content)));
   }
 }

@@ -7,7 +7,6 @@ import { DAY_MS } from '#domain/limits/window';
 import { readBill } from '#finance/bills/bill';
 import { reconcile } from '#finance/reconciliation/reconcile';
 import type { Ledger } from '#ledger/ledger';
-import { querySpend } from '#ledger/spend/spend';
 
 const BILLED_DAYS = 5;
 
@@ -15,7 +14,7 @@ const BILLED_DAYS = 5;
 export async function reconcileBills(ledger: Ledger, caller: Caller): Promise<void> {
   const toMs = Math.floor(Date.now() / DAY_MS) * DAY_MS;
   const query = { fromMs: toMs - BILLED_DAYS * DAY_MS, toMs, interval: 'day', groupBy: ['provider', 'model'] } as const;
-  const { rows } = await querySpend(ledger.database, query);
+  const { rows } = await ledger.spend.query(query);
   for (const provider of new Set(rows.map((row) => String(row.provider)))) {
     const lines = rows
       .filter((row) => row.provider === provider)

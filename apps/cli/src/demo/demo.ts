@@ -3,8 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import pino from 'pino';
 import { DAY_MS, HOUR_MS } from '#domain/limits/window';
-import { hashSecret, newSecret } from '#ledger/control/keys';
-import { changePolicy } from '#ledger/control/policy-changes';
+import { newSecret } from '#ledger/control/keys';
 import { startPostgres } from '#stack/postgres';
 import { startRedis } from '#stack/redis';
 import { startNode } from '../node.js';
@@ -38,7 +37,7 @@ async function run(databaseUrl: string, redisUrl: string, options: DemoOptions, 
   });
   try {
     const { ledger, url } = node;
-    await changePolicy(ledger.log, ledger.database, { policy: demoPolicy(Date.now()) }, { author: 'demo' });
+    await ledger.policies.change({ policy: demoPolicy(Date.now()) }, { author: 'demo' });
     const traffic = new Traffic(ledger);
     const bar = progress('Writing days of history', options.days);
     while (pastMs < Date.now() && !stopping.aborted) {
@@ -50,7 +49,7 @@ async function run(databaseUrl: string, redisUrl: string, options: DemoOptions, 
     pastMs = undefined;
     bar.end();
     if (stopping.aborted) return;
-    await reconcileBills(ledger, ledger.log.control.authenticate(hashSecret(key)));
+    await reconcileBills(ledger, await ledger.keys.authenticate(key));
     const link = `${url}/#key=${key}`;
     await print(options, { link, url, key }, () => [
       'The demo is running, with made-up companies and traffic. Open the console:',

@@ -10,7 +10,7 @@ import { withProvider } from '#domain/operation/quote';
 import { type SpendLine, spendLines } from '#domain/spend/spend-lines';
 import type { Period } from '#domain/limits/window';
 import type { Ledger } from '#ledger/ledger';
-import { ROLLUP_READER } from '#ledger/projections/rollups';
+import { ROLLUP_READER } from '#postgres/projections';
 import { type ReaderPosition, readerPositions } from '#postgres/readers';
 import { scanSpendEvents } from '#postgres/spend-events';
 import { readBilled } from './billed.js';

@@ -13,7 +13,7 @@ import { Series } from '#domain/limits/series';
 import { scopeOf } from '#domain/limits/shape';
 import type { Log } from '../log.js';
 
-/** Every write waits for the grants that are due, and a promotion's all end together. */
+/** Many grants can expire at the same time. This bounds the size of one append of expiries. */
 const EXPIRIES_AT_ONCE = 500;
 
 function findRule(control: Control, tenantId: string, ruleId: string): Rule | undefined {
@@ -46,49 +46,60 @@ function checkedScope(rule: Rule, tenantId: string, given: Record<string, string
   return scopeOf(rule.shape, tenantId, given);
 }
 
-/** Raises one rule's limit for one scope. */
-export async function grant(log: Log, body: GrantBody, author: string): Promise<{ grant: Grant; repeat: boolean }> {
-  const { grant_id, rule_id, amount, reason } = body;
-  const tenantId = body.tenant_id ?? body.scope?.tenant_id ?? PLATFORM;
-  const fingerprint = digest(body, 11);
-  const find = ({ grants }: Control): Grant | undefined =>
-    grants.get(tenantId, grant_id) ?? grants.get(PLATFORM, grant_id);
-  let repeat = false;
-  await log.changeControl(async (control) => {
-    const earlier = find(control);
-    repeat = earlier !== undefined;
-    if (earlier?.fingerprint === fingerprint) return [];
-    if (earlier) throw new Fault('conflict', 'grant_id: is already used by a grant with other content');
-    const rule = findRule(control, tenantId, rule_id);
-    if (!rule)
-      throw invalid({
-        field: 'rule_id',
-        message: `is not a rule of ${tenantId === PLATFORM ? 'the platform; give tenant_id' : 'this tenant'}`,
-      });
-    const badAmount = amount === '0' ? 'must be more than 0' : quantityProblem(rule.resource, amount);
-    if (badAmount) throw invalid({ field: 'amount', message: badAmount });
-    const expiresAtMs = body.expires_at === undefined ? undefined : Date.parse(body.expires_at);
-    if ((expiresAtMs ?? Infinity) <= log.clock()) throw invalid({ field: 'expires_at', message: 'is in the past' });
-    const scope = checkedScope(rule, tenantId, body.scope ?? {});
-    const { resource } = rule;
-    const check = checkOf(log, rule, scope, log.clock());
-    await readLevels(log, [check]);
-    const level = formatAmount(resource, check.used + check.held);
-    const data = {
-      grant_id,
-      rule_id,
-      scope,
-      resource,
-      amount,
-      level,
-      expires_at_ms: expiresAtMs,
-      reason,
-      author,
-      fingerprint,
-    };
-    return [{ owner: rule.shape.platform ? PLATFORM : tenantId, type: 'Granted', data }];
-  });
-  return { grant: find(log.control) as Grant, repeat };
+/** A grant raises one rule's limit for one scope. */
+export class GrantService {
+  constructor(private readonly log: Log) {}
+
+  async list(): Promise<Grant[]> {
+    await expireGrants(this.log);
+    return this.log.control.grants.list();
+  }
+
+  /** Idempotent by `grant_id`. */
+  async create(body: GrantBody, author: string): Promise<{ grant: Grant; repeat: boolean }> {
+    const { log } = this;
+    const { grant_id, rule_id, amount, reason } = body;
+    const tenantId = body.tenant_id ?? body.scope?.tenant_id ?? PLATFORM;
+    const fingerprint = digest(body, 11);
+    const find = ({ grants }: Control): Grant | undefined =>
+      grants.get(tenantId, grant_id) ?? grants.get(PLATFORM, grant_id);
+    let repeat = false;
+    await log.changeControl(async (control) => {
+      const earlier = find(control);
+      repeat = earlier !== undefined;
+      if (earlier?.fingerprint === fingerprint) return [];
+      if (earlier) throw new Fault('conflict', 'grant_id: is already used by a grant with other content');
+      const rule = findRule(control, tenantId, rule_id);
+      if (!rule)
+        throw invalid({
+          field: 'rule_id',
+          message: `is not a rule of ${tenantId === PLATFORM ? 'the platform; give tenant_id' : 'this tenant'}`,
+        });
+      const badAmount = amount === '0' ? 'must be more than 0' : quantityProblem(rule.resource, amount);
+      if (badAmount) throw invalid({ field: 'amount', message: badAmount });
+      const expiresAtMs = body.expires_at === undefined ? undefined : Date.parse(body.expires_at);
+      if ((expiresAtMs ?? Infinity) <= log.clock()) throw invalid({ field: 'expires_at', message: 'is in the past' });
+      const scope = checkedScope(rule, tenantId, body.scope ?? {});
+      const { resource } = rule;
+      const check = checkOf(log, rule, scope, log.clock());
+      await readLevels(log, [check]);
+      const level = formatAmount(resource, check.used + check.held);
+      const data = {
+        grant_id,
+        rule_id,
+        scope,
+        resource,
+        amount,
+        level,
+        expires_at_ms: expiresAtMs,
+        reason,
+        author,
+        fingerprint,
+      };
+      return [{ owner: rule.shape.platform ? PLATFORM : tenantId, type: 'Granted', data }];
+    });
+    return { grant: find(log.control) as Grant, repeat };
+  }
 }
 
 /** The grants that are due, soonest first. Of several for one scope only the first, since its outcome bears on the next. */

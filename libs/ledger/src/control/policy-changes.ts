@@ -6,7 +6,7 @@ import type { Control } from '#domain/policy/control';
 import { diffPolicy } from '#domain/policy/policy-diff';
 import type { Rule } from '#domain/policy/rule';
 import { isDurable } from '#domain/limits/shape';
-import { compileTenant } from '#domain/policy/tenant';
+import { compileTenant, platformRules } from '#domain/policy/tenant';
 import type { Database, Queryable } from '#postgres/database';
 import { lockShapes } from '#postgres/shape-lock';
 import { Tally } from '#postgres/tally';
@@ -82,7 +82,7 @@ function countingFacts(rules: ReadonlyMap<string, Rule[]>): ControlFact[] {
   });
 }
 
-/** Has every node count the new shapes from here on, then adds all that came before. */
+/** Makes every node update the new counters from now on, then backfills them from the log. */
 async function fillFromHistory(
   log: Log,
   database: Database,
@@ -101,48 +101,70 @@ async function fillFromHistory(
   for await (const shortfalls of recount(database, tally, { shapesOf, tenantId })) await tally.correct(shortfalls);
 }
 
-/** Acknowledged only when every new counter knows its history and every node must enforce the change. Traffic never stops for it. */
-export function changePolicy(
-  log: Log,
-  database: Database,
-  target: PolicyTarget,
-  request: PolicyRequest,
-): Promise<PolicyApplied> {
-  const { author, ifVersion, dryRun } = request;
-  const tenantId = 'tenantId' in target ? target.tenantId : undefined;
-  const version = (): number =>
-    tenantId === undefined ? log.control.policyVersion : log.control.policyVersionOf(tenantId);
-  return database.session(async (session) => {
-    if (!dryRun) await lockShapes(session, tenantId);
-    await log.sync();
-    if (ifVersion !== undefined && ifVersion !== version()) {
-      throw new Fault('version_mismatch', `If-Match: the policy is at version ${version()}, not ${ifVersion}`);
-    }
-    const proposal = propose(log.control, target);
-    const { shared, parts, changes } = proposal;
-    const written = new Map<string, SharedPolicy | TenantPolicy | undefined>(
-      tenantId === undefined ? [[PLATFORM, shared], ...parts] : parts,
-    );
-    for (const [owner, part] of written) {
-      if (Buffer.byteLength(JSON.stringify(part ?? null)) <= MAX_PART_BYTES) continue;
-      throw invalid({
-        field: owner && `tenants.${owner}`,
-        message: `is over ${MAX_PART_BYTES} bytes as JSON${owner ? '' : ', not counting tenants'}`,
+/** Reads and changes the policy. */
+export class PolicyService {
+  constructor(
+    private readonly log: Log,
+    private readonly database: Database,
+  ) {}
+
+  read(): { policy_version: number; policy: Policy } {
+    const { policyVersion, policy } = this.log.control;
+    return { policy_version: policyVersion, policy };
+  }
+
+  readTenant(tenantId: string): { policy_version: number; policy: TenantPolicy } {
+    const policy = this.log.control.tenants.get(tenantId);
+    if (!policy) throw new Fault('not_found', `The policy does not list the tenant "${tenantId}".`);
+    return { policy_version: this.log.control.policyVersionOf(tenantId), policy };
+  }
+
+  /** The ids of the platform's and the plans' rules, which belong to no one tenant. */
+  sharedRuleIds(): string[] {
+    const { shared } = this.log.control;
+    const planRules = Object.values(shared.plans ?? {}).flatMap((plan) => plan.rules ?? []);
+    return [...platformRules(shared), ...planRules].map(({ id }) => id);
+  }
+
+  /** Resolves once every new counter includes past usage and every node must enforce the change. Traffic goes on meanwhile. */
+  change(target: PolicyTarget, request: PolicyRequest): Promise<PolicyApplied> {
+    const { log, database } = this;
+    const { author, ifVersion, dryRun } = request;
+    const tenantId = 'tenantId' in target ? target.tenantId : undefined;
+    const version = (): number =>
+      tenantId === undefined ? log.control.policyVersion : log.control.policyVersionOf(tenantId);
+    return database.session(async (session) => {
+      if (!dryRun) await lockShapes(session, tenantId);
+      await log.sync();
+      if (ifVersion !== undefined && ifVersion !== version()) {
+        throw new Fault('version_mismatch', `If-Match: the policy is at version ${version()}, not ${ifVersion}`);
+      }
+      const proposal = propose(log.control, target);
+      const { shared, parts, changes } = proposal;
+      const written = new Map<string, SharedPolicy | TenantPolicy | undefined>(
+        tenantId === undefined ? [[PLATFORM, shared], ...parts] : parts,
+      );
+      for (const [owner, part] of written) {
+        if (Buffer.byteLength(JSON.stringify(part ?? null)) <= MAX_PART_BYTES) continue;
+        throw invalid({
+          field: owner && `tenants.${owner}`,
+          message: `is over ${MAX_PART_BYTES} bytes as JSON${owner ? '' : ', not counting tenants'}`,
+        });
+      }
+      if (dryRun || changes.length === 0) return { policy_version: version(), changes };
+      await fillFromHistory(log, database, session, proposal, tenantId);
+      let policyVersion = 0;
+      await log.changeControl(async (control) => {
+        // The lock ends with its connection, and without it another change may have stopped the counting.
+        await session.query('select');
+        policyVersion = control.policyVersion + 1;
+        return [...written].map(([owner, policy = null]) => ({
+          owner,
+          type: 'PolicyChanged',
+          data: { policy_version: policyVersion, author, policy },
+        }));
       });
-    }
-    if (dryRun || changes.length === 0) return { policy_version: version(), changes };
-    await fillFromHistory(log, database, session, proposal, tenantId);
-    let policyVersion = 0;
-    await log.changeControl(async (control) => {
-      // The lock ends with its connection, and without it another change may have stopped the counting.
-      await session.query('select');
-      policyVersion = control.policyVersion + 1;
-      return [...written].map(([owner, policy = null]) => ({
-        owner,
-        type: 'PolicyChanged',
-        data: { policy_version: policyVersion, author, policy },
-      }));
+      return { policy_version: policyVersion, changes };
     });
-    return { policy_version: policyVersion, changes };
-  });
+  }
 }

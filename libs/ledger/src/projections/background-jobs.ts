@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { giveUpLeases, takeLeases } from '#postgres/readers';
 import type { Ledger } from '../ledger.js';
 
-/** Background work that one worker leads at a time. A paused leader may wake beside its successor: be right even then. */
+/** Work that one worker runs at a time, under a lease. A paused worker can wake beside its successor, so a job must be safe to run twice. */
 export interface BackgroundJob {
   readonly name: string;
   /** It runs only when its reader is behind the log, or it has asked for no pause. */
@@ -16,16 +16,16 @@ export interface BackgroundJob {
   run(stopping: AbortSignal, quiet?: boolean): Promise<number>;
 }
 
-const BEAT_MS = 500;
+const HEARTBEAT_MS = 500;
 const LEASE_MS = 3000;
 const FIRST_RETRY_MS = 100;
 const LAST_RETRY_MS = 2000;
 
-/** Runs the duties whose leases this worker can get. One statement a beat renews them all and tells which have work. */
+/** Runs the jobs whose leases this worker can get. Each heartbeat renews all the leases, and finds which readers are behind. */
 export class BackgroundJobs {
   private readonly holder = randomUUID();
   private readonly stopper = new AbortController();
-  private readonly news = new EventEmitter();
+  private readonly wakeups = new EventEmitter();
   private led = new Set<string>();
   private ledUntilMs = 0;
   private readonly behind = new Set<string>();
@@ -34,9 +34,9 @@ export class BackgroundJobs {
 
   constructor(
     private readonly ledger: Ledger,
-    private readonly duties: readonly BackgroundJob[],
+    private readonly jobs: readonly BackgroundJob[],
   ) {
-    setMaxListeners(0, this.news, this.stopper.signal);
+    setMaxListeners(0, this.wakeups, this.stopper.signal);
   }
 
   start(): void {
@@ -47,14 +47,14 @@ export class BackgroundJobs {
       () => (this.failing.size > 0 ? `is retrying: ${[...this.failing].join(', ')}` : undefined),
       false,
     );
-    this.loops = [this.repeat('leases', () => this.beat()), ...this.duties.map((duty) => this.lead(duty))];
+    this.loops = [this.repeat('leases', () => this.heartbeat()), ...this.jobs.map((job) => this.lead(job))];
   }
 
   /** Lets the rounds under way finish, then frees the leases for another worker. */
   async stop(): Promise<void> {
     this.ledger.signals.off('committed', this.onCommit);
     this.stopper.abort();
-    this.news.emit('news');
+    this.wakeups.emit('wake');
     await Promise.all(this.loops);
     // They run out by themselves if Postgres is away.
     await giveUpLeases(this.ledger.database, this.holder).catch(() => undefined);
@@ -63,34 +63,34 @@ export class BackgroundJobs {
   private readonly onCommit = (): void => {
     const before = this.behind.size;
     for (const name of this.led) this.behind.add(name);
-    if (this.behind.size > before) this.news.emit('news');
+    if (this.behind.size > before) this.wakeups.emit('wake');
   };
 
-  private async beat(): Promise<number> {
+  private async heartbeat(): Promise<number> {
     const sentMs = performance.now();
-    const names = this.duties.map(({ name }) => name);
+    const names = this.jobs.map(({ name }) => name);
     const leases = await takeLeases(this.ledger.database, this.holder, names, LEASE_MS);
     this.led = new Set(leases.map(({ name }) => name));
     this.ledUntilMs = sentMs + LEASE_MS;
     for (const { name, position, head } of leases) if (position < head) this.behind.add(name);
     for (const name of names) if (!this.led.has(name)) this.failing.delete(name);
-    this.news.emit('news');
-    return BEAT_MS;
+    this.wakeups.emit('wake');
+    return HEARTBEAT_MS;
   }
 
-  private lead(duty: BackgroundJob): Promise<void> {
-    const { name, followsLog } = duty;
+  private lead(job: BackgroundJob): Promise<void> {
+    const { name, followsLog } = job;
     const { signal } = this.stopper;
-    let hurried = true;
+    let runAgain = true;
     const isDue = (): boolean =>
-      this.led.has(name) && performance.now() < this.ledUntilMs && (!followsLog || hurried || this.behind.has(name));
+      this.led.has(name) && performance.now() < this.ledUntilMs && (!followsLog || runAgain || this.behind.has(name));
     return this.repeat(name, async () => {
-      while (!signal.aborted && !isDue()) await once(this.news, 'news');
+      while (!signal.aborted && !isDue()) await once(this.wakeups, 'wake');
       if (signal.aborted) return 0;
-      const quiet = !this.behind.delete(name) && !hurried;
-      hurried = true;
-      const pauseMs = await duty.run(signal, quiet);
-      hurried = pauseMs === 0;
+      const quiet = !this.behind.delete(name) && !runAgain;
+      runAgain = true;
+      const pauseMs = await job.run(signal, quiet);
+      runAgain = pauseMs === 0;
       return pauseMs;
     });
   }
@@ -106,7 +106,10 @@ export class BackgroundJobs {
         this.failing.delete(name);
       } catch (error) {
         if (!this.failing.has(name) && !signal.aborted)
-          this.ledger.logger.warn({ duty: name, cause: (error as Error).message }, 'a duty failed and will be retried');
+          this.ledger.logger.warn(
+            { job: name, cause: (error as Error).message },
+            'a background job failed and will be retried',
+          );
         this.failing.add(name);
         retryMs = Math.min(retryMs * 2, LAST_RETRY_MS);
       }

@@ -24,7 +24,7 @@ export interface LogReader {
   step(range: Range, stopping: AbortSignal): Promise<number | void>;
 }
 
-/** The duty of keeping a reader up with the log. */
+/** The background job that keeps a reader up with the log. */
 export function following({ database }: Ledger, reader: LogReader): BackgroundJob {
   const { name, maxStep, gatherMs } = reader;
   return {

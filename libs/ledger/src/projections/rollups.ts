@@ -2,10 +2,9 @@ import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promi
 import { Rollup } from '#domain/spend/rollup';
 import { BLOCK_POSITIONS, wholeBlocks } from '#domain/spend/spend-blocks';
 import type { Queryable } from '#postgres/database';
+import { ROLL_UP, ROLLUP_READER } from '#postgres/projections';
 import { scanSpendEvents } from '#postgres/spend-events';
 import type { LogReader } from './log-reader.js';
-
-export const ROLLUP_READER = 'spend';
 
 /** Groups held in memory before they are written. */
 const MAX_GROUPS = 4000;
@@ -32,9 +31,6 @@ export async function takeRows(rollup: Rollup, position: number, restMs = 0): Pr
   return [Buffer.concat(slices), JSON.stringify(rollup.takeBlocks(position))];
 }
 
-/** Does nothing unless the reader is still at $1. */
-export const ROLL_UP = 'select earmark.roll_up($1, $2, $3, $4, $5)';
-
 /** Keeps the spend rollups. A busy user or model costs one write a step, however many charges it had. */
 export function rollupReader(database: Queryable): LogReader {
   return {
@@ -45,7 +41,7 @@ export function rollupReader(database: Queryable): LogReader {
     async step({ after, to }, stopping) {
       const rollup = new Rollup(after);
       const restMs = restMsFor(to - after);
-      // A block is summed up by the step that completes it, which so has to read all of it.
+      // A block is summed up by the step that completes it, so that step reads the block from its start.
       const start = wholeBlocks(to) > wholeBlocks(after) ? wholeBlocks(after) * BLOCK_POSITIONS : after;
       let reached = to;
       for await (const page of scanSpendEvents(database, start, to)) {

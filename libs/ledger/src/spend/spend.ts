@@ -1,13 +1,16 @@
-import { invalid } from '#contracts/problem';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Fault, invalid } from '#contracts/problem';
 import type { INTERVALS, SpendAnswer } from '#contracts/spend';
 import { spendLines } from '#domain/spend/spend-lines';
 import { Groups, labelOf, sumOf } from '#domain/spend/spend-sums';
 import { compileWindow, type Period, UNENDING } from '#domain/limits/window';
 import type { Database, Queryable } from '#postgres/database';
+import { ROLLUP_READER } from '#postgres/projections';
+import { positionAt, readLedgerState } from '#postgres/read-events';
 import { type ReaderPosition, readerPositions } from '#postgres/readers';
+import { Semaphore } from '#postgres/semaphore';
 import { type Filters, scanSpendEvents } from '#postgres/spend-events';
-import { SpendTable } from '#postgres/spend-table';
-import { ROLLUP_READER } from '../projections/rollups.js';
+import { spendSnapshot, SpendTable } from '#postgres/spend-table';
 import { cover, overlap, type Piece } from './spend-cover.js';
 import { spendRows } from './spend-rows.js';
 
@@ -38,6 +41,10 @@ const ALL_TIME: Period = { startMs: -62_167_219_200_000, endMs: 253_402_300_800_
 
 /** Groups held in memory before they are handed to Postgres. */
 const MAX_GROUPS = 10_000;
+/** A query can read events for a long time, and must leave connections for everything else. */
+const MAX_RUNNING = 4;
+const POSITION_WAIT_MS = 2000;
+const POSITION_POLL_MS = 50;
 
 async function answer(database: Queryable, query: SpendQuery): Promise<Spend> {
   const { interval, timezone = 'UTC', top, offset = 0, limit = Infinity, signal } = query;
@@ -103,10 +110,34 @@ async function answer(database: Queryable, query: SpendQuery): Promise<Spend> {
 
 /** Exact whatever the state of the rollups: they only save reading events. */
 export function querySpend(database: Database, query: SpendQuery): Promise<Spend> {
-  return database.snapshot(async (snapshot) => {
-    // Without the lock, a truncate would empty the rollups even for this snapshot.
-    await snapshot.query(`lock earmark.rollups, earmark.spend_blocks in access share mode;
-      set local work_mem = '32MB'; set local idle_in_transaction_session_timeout = '1min'`);
-    return answer(snapshot, query);
-  });
+  return spendSnapshot(database, (snapshot) => answer(snapshot, query));
+}
+
+/** Answers callers' questions about what was spent. */
+export class SpendService {
+  private readonly running = new Semaphore(MAX_RUNNING, 'spend queries');
+
+  constructor(
+    private readonly database: Database,
+    readonly clock: () => number,
+  ) {}
+
+  query(query: SpendQuery): Promise<Spend> {
+    return this.running.run(() => querySpend(this.database, query));
+  }
+
+  /** The log's last position at a time. */
+  positionAt(timeMs: number): Promise<number> {
+    return positionAt(this.database, timeMs);
+  }
+
+  /** Waits briefly for the log to reach a position, so that a caller can read its own write. */
+  async waitFor(position: number): Promise<void> {
+    const deadlineMs = performance.now() + POSITION_WAIT_MS;
+    while ((await readLedgerState(this.database)).head < position) {
+      if (performance.now() > deadlineMs)
+        throw new Fault('ledger_unavailable', `min_position: the log has not reached ${position}`);
+      await sleep(POSITION_POLL_MS);
+    }
+  }
 }

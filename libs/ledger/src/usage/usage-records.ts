@@ -12,7 +12,7 @@ import { commandOfEvent, report } from './usage-reports.js';
 
 /** How long after it was written a charge or an ending waits for a reservation that is still on its way. */
 const EARLY_MS = 3000;
-/** Over all partitions. This keeps the write path busy, and more would only live long enough to slow the collector. */
+/** The most records in the write path at once, over all partitions. More would only slow garbage collection. */
 const RECORDS_AT_ONCE = 1000;
 const TRIES_OF_A_FAILURE = 3;
 const FIRST_PAUSE_MS = 50;
@@ -46,7 +46,7 @@ export class UsageRecords {
     ledger.signals.on('committed', () => this.commits++);
   }
 
-  /** Resolves once each record is in the ledger or has its dead letter. It outwaits an outage, which is no record's fault. */
+  /** Resolves once each record is in the ledger or has its dead letter. An outage is retried until it ends. */
   async take({ records, keep }: RecordBatch): Promise<void> {
     const arrivedMs = Date.now();
     this.batches++;

@@ -5,7 +5,7 @@ import type { Caller } from '#domain/policy/caller';
 import { type Command, privateStream } from '#domain/operation/command';
 import { inOrder } from '../scheduling/in-order.js';
 import { type Result, streamKey } from '../scheduling/request.js';
-import type { Ledger } from '../ledger.js';
+import type { CommandService } from '../commands.js';
 
 /** What the transport knows about whoever sent an event. */
 export interface Sender {
@@ -66,12 +66,15 @@ function receiptOf(result: Result): Receipt {
 }
 
 /** Runs the commands together, those of one operation in order. Each succeeds or fails by itself. */
-export function report(ledger: Ledger, commands: readonly (Command | Fault)[]): Promise<Receipt[]> {
+export function report(
+  target: Pick<CommandService, 'submit'>,
+  commands: readonly (Command | Fault)[],
+): Promise<Receipt[]> {
   // A settlement must not overtake a charge that will be sent again: its usage would go to the wrong attempt.
   const stuck = new Map<string, Result>();
   const submit = inOrder(async (command) => {
     const key = streamKey(command.tenantId, command.operationId);
-    const result = stuck.get(key) ?? (await ledger.submit(command));
+    const result = stuck.get(key) ?? (await target.submit(command));
     if (result.kind === 'fault' && (REASON_STATUS[result.body.code] >= 500 || result.body.code === 'not_found'))
       stuck.set(key, result);
     return result;

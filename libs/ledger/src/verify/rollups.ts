@@ -3,9 +3,10 @@ import { Rollup } from '#domain/spend/rollup';
 import { BLOCK_POSITIONS } from '#domain/spend/spend-blocks';
 import { MEASURES } from '#domain/spend/spend-sums';
 import { copyProjection, insertCounted, streamRows } from '#postgres/projection-copy';
+import { ROLL_UP, ROLLUP_READER } from '#postgres/projections';
 import type { WriteBehind } from '#postgres/write-behind';
 import type { Ledger } from '../ledger.js';
-import { ROLL_UP, ROLLUP_READER, rollupReader, takeRows } from '../projections/rollups.js';
+import { rollupReader, takeRows } from '../projections/rollups.js';
 import type { Audit, Finding } from './audit.js';
 import { readerFindings, rebuilding } from './projection.js';
 

@@ -1,4 +1,4 @@
-import { setImmediate as breathe } from 'node:timers/promises';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Controller, Inject, Req, Res } from '@nestjs/common';
 import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
@@ -18,12 +18,8 @@ import {
 } from '#contracts/finance';
 import { parse } from '#contracts/problem';
 import { text } from '#contracts/text';
-import { adjust } from '#finance/corrections/adjustments';
 import { readBill } from '#finance/bills/bill';
-import { reconcile } from '#finance/reconciliation/reconcile';
-import { listReconciliations } from '#finance/reconciliation/reconciliation-history';
-import { reprice } from '#finance/corrections/reprice';
-import { Ledger } from '#ledger/ledger';
+import { CorrectionService } from '#finance/services';
 import { jsonOf } from '../http/body.js';
 import { type Call, Endpoint } from '../http/endpoint.js';
 import { bodyWithTenant, tenantQuery } from '../http/tenant.js';
@@ -52,12 +48,12 @@ const PIECE_BYTES = 32_768;
 /** Lets admissions go on while a large file is read. */
 async function* inPieces(body: Buffer = Buffer.of()): AsyncGenerator<Buffer> {
   for (let from = 0; from < body.length; from += PIECE_BYTES)
-    yield await breathe(body.subarray(from, from + PIECE_BYTES));
+    yield await nextTurn(body.subarray(from, from + PIECE_BYTES));
 }
 
 @Controller()
-export class FinanceController {
-  constructor(@Inject(Ledger) private readonly ledger: Ledger) {}
+export class CorrectionsController {
+  constructor(@Inject(CorrectionService) private readonly corrections: CorrectionService) {}
 
   @Endpoint({
     method: 'POST',
@@ -72,7 +68,7 @@ export class FinanceController {
     const { name, match = [], ...given } = parse(fileQuery, query);
     const pairs = match.map((pair) => pair.split(/=(.*)/s, 2));
     const options = parse(reconcileOptions, { ...given, match: Object.fromEntries(pairs) as unknown });
-    return reconcile(this.ledger, caller, { ...options, bills: [await readBill(name, inPieces(body))] });
+    return this.corrections.reconcile(caller, { ...options, bills: [await readBill(name, inPieces(body))] });
   }
 
   @Endpoint({
@@ -85,7 +81,7 @@ export class FinanceController {
     summary: 'Compare files that are already added up by day and model, as the command line sends them',
   })
   reconcileTotals(@Req() call: Call): Promise<Reconciliation> {
-    return reconcile(this.ledger, call.caller, parse(reconcileBody, jsonOf(call)));
+    return this.corrections.reconcile(call.caller, parse(reconcileBody, jsonOf(call)));
   }
 
   @Endpoint({
@@ -99,7 +95,7 @@ export class FinanceController {
     summary: 'Append a correction to the books',
   })
   async adjust(@Req() call: Call, @Res({ passthrough: true }) reply: FastifyReply): Promise<Adjustment> {
-    const posted = await adjust(this.ledger, call.caller, bodyWithTenant(call, adjustBody));
+    const posted = await this.corrections.adjust(call.caller, bodyWithTenant(call, adjustBody));
     if (posted.replayed) reply.header('idempotent-replayed', 'true');
     return posted;
   }
@@ -113,7 +109,7 @@ export class FinanceController {
     summary: 'Preview or apply the current prices over a range of days',
   })
   reprice(@Req() call: Call): Promise<Repricing> {
-    return reprice(this.ledger, call.caller, parse(repriceBody, jsonOf(call)));
+    return this.corrections.reprice(call.caller, parse(repriceBody, jsonOf(call)));
   }
 
   @Endpoint({
@@ -125,6 +121,6 @@ export class FinanceController {
     summary: 'List past reconciliations, newest first',
   })
   async list(@Req() { query }: Call): Promise<{ reconciliations: ReconciliationSummary[] }> {
-    return { reconciliations: await listReconciliations(this.ledger.database, parse(listQuery, query).limit) };
+    return { reconciliations: await this.corrections.reconciliations(parse(listQuery, query).limit) };
   }
 }
