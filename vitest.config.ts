@@ -1,15 +1,27 @@
 import { defineConfig } from 'vitest/config';
 
+const UNIT_TESTS = 'test/unit/**/*.test.ts';
+
 export default defineConfig({
   // Without the condition, the tests would run whatever was last built into dist.
   ssr: { resolve: { conditions: ['earmark-source', 'node'] } },
   test: {
-    include: ['test/**/*.test.ts'],
     testTimeout: 60_000,
     hookTimeout: 60_000,
     expect: { poll: { timeout: 30_000 } },
     maxWorkers: 2,
-    globalSetup: 'test/support/global-setup.ts',
-    setupFiles: 'test/support/file-setup.ts',
+    projects: [
+      { extends: true, test: { name: 'unit', include: [UNIT_TESTS] } },
+      {
+        extends: true,
+        test: {
+          name: 'integration',
+          include: ['test/**/*.test.ts'],
+          exclude: [UNIT_TESTS],
+          globalSetup: 'test/support/global-setup.ts',
+          setupFiles: 'test/support/file-setup.ts',
+        },
+      },
+    ],
   },
 });

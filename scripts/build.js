@@ -1,5 +1,6 @@
 // Installs the npm packages if they are missing or stale, and builds dist. It runs before either exists, so it is plain
 // JavaScript and imports only Node. With --if-stale, a build that is newer than its sources is left alone.
+// With --install-only, nothing is built.
 import { spawnSync } from 'node:child_process';
 import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, statSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -59,7 +60,14 @@ function build() {
 
 const { npm_lifecycle_event: script, npm_config_omit: omit = '', NODE_ENV } = process.env;
 const packing = ['pack', 'publish'].includes(process.env.npm_command);
-if (script === 'prepare' && !packing && !existsSync(COMPILER) && (omit.includes('dev') || NODE_ENV === 'production')) {
+if (process.argv.includes('--install-only')) {
+  installPackages({ dev: true });
+} else if (
+  script === 'prepare' &&
+  !packing &&
+  !existsSync(COMPILER) &&
+  (omit.includes('dev') || NODE_ENV === 'production')
+) {
   console.error('Not building: the development packages were left out. `npm run build` installs them and builds.');
 } else {
   const stale = !process.argv.includes('--if-stale') || isStale();

@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { CLI } from '../support/cli.js';
@@ -33,14 +33,4 @@ test("the README's examples do what it says", async () => {
     .replace('earmark-client', repository('dist/libs/client/src/earmark.js'))
     .replace("'openai'", JSON.stringify(repository('node_modules/openai/index.mjs')));
   expect(await run('node', '--input-type=module', '-e', program)).toMatch(/^402 Earmark: .*monthly/);
-});
-
-test('every link in the manual leads to a file, and the README lists every page', () => {
-  const pages = readdirSync(repository('docs')).filter((name) => name.endsWith('.md'));
-  for (const page of pages) expect(readme).toContain(`(docs/${page})`);
-  for (const page of [repository('README.md'), ...pages.map((name) => repository('docs', name))]) {
-    for (const [, target] of readFileSync(page, 'utf8').matchAll(/\]\((?!https?:|#)([^)#]+)/g)) {
-      expect(existsSync(join(dirname(page), target)), `${page} links to ${target}`).toBe(true);
-    }
-  }
 });

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Auditor } from './auditor.js';
+import { Auditor } from '../chaos/auditor.js';
 
 /** An acknowledged reserve of `cost` thousandths on the one task, whose cap is 500. */
 function reserve(number, cost, told = {}) {

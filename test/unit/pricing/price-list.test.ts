@@ -5,7 +5,7 @@ import { parseMoney } from '#contracts/money';
 import { sharedPolicy } from '#contracts/policy';
 import { parse } from '#contracts/problem';
 import { createPrices } from '#pricing/price-list';
-import { codeBlocks, readPage } from '../support/manual.js';
+import { codeBlocks, readPage } from '../../support/manual.js';
 
 const NOW = Date.parse('2027-01-04T12:00:00Z');
 const MILLION = { input_tokens: 1_000_000 };
