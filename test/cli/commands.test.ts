@@ -94,7 +94,7 @@ test("a halt is set and lifted, and users' text cannot steer the terminal", asyn
 
 test('a second tenant is refused, not taken in place of the first', async () => {
   const [halt, balances] = await Promise.all([
-    earmark('halts', 'create', '--tenant', 'a', '--tenant-id', 'b', '--reason', 'a runaway'),
+    earmark('halts', 'create', '--tenant', 'a', '--tenant', 'b', '--reason', 'a runaway'),
     earmark('balances', 'tenant_id=a', '--tenant', 'b'),
   ]);
   expect(halt).toMatchObject({ code: 2, stderr: expect.stringContaining('given twice') });

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
-import { MAX_LIMIT_SERIES } from '#api/status/fullest-limits';
+import { MAX_LIMIT_SERIES } from '#ledger/fullest-limits';
 import { MAX_TENANT_LABELS } from '#api/status/spending';
 import { MAX_RULE_LABELS } from '#api/status/traffic';
 import { readPage } from '../support/manual.js';

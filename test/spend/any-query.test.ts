@@ -69,9 +69,9 @@ test('any query gives what adding up the usage one by one gives, wherever the ro
     })
     .filter(({ interval, timezone }) => interval !== 'hour' || timezone !== 'Australia/Lord_Howe');
 
-  const duty = following(node.ledger, { ...rollupReader(database), maxStep: 210 });
+  const job = following(node.ledger, { ...rollupReader(database), maxStep: 210 });
   for (const seed of [1, 2, 3]) {
-    for (let step = 0; step < 2; step++) await duty.run(new AbortController().signal);
+    for (let step = 0; step < 2; step++) await job.run(new AbortController().signal);
     const agrees = fc.asyncProperty(queries, async (query) => {
       const { rows } = await querySpend(database, query);
       const keyOf = (row) =>

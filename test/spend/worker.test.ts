@@ -44,10 +44,10 @@ test('reservations expire when due, not before, even if their list is deleted', 
 
 test('a range that two workers handle at once is summed once', async () => {
   const node = await booksNode({ role: 'api' });
-  const duty = following(node.ledger, rollupReader(node.ledger.database));
+  const job = following(node.ledger, rollupReader(node.ledger.database));
   for (let round = 0; round < 3; round++) {
     await atOnce(200, () => node.use('1'));
-    await atOnce(4, () => duty.run(new AbortController().signal));
+    await atOnce(4, () => job.run(new AbortController().signal));
   }
   expect(await rolledUp(node)).toBe('600');
   expect((await verify(node.ledger)).findings).toEqual([]);
@@ -82,10 +82,10 @@ test('a reader whose step fails shows in health, skips nothing, and can be moved
     if (broken) throw new Error('not now');
     seen.push([after, to]);
   };
-  const duties = new BackgroundJobs(node.ledger, [
+  const jobs = new BackgroundJobs(node.ledger, [
     following(node.ledger, { name: 'test', maxStep: 1, gatherMs: 10, step }),
   ]);
-  duties.start();
+  jobs.start();
   await soon(async () => (await node.ledger.health.report()).checks.worker).toBe('is retrying: test');
   broken = false;
   const all = Array.from({ length: position }, (_, after) => [after, after + 1]);
@@ -94,7 +94,7 @@ test('a reader whose step fails shows in health, skips nothing, and can be moved
   });
   await moveReader(node.ledger.database, 'test', position - 1);
   await soon(() => seen).toEqual([...all, all.at(-1)]);
-  await duties.stop();
+  await jobs.stop();
 });
 
 test('rollups get every event with a slow writer and an unrelated transaction open', async () => {

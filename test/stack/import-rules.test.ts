@@ -5,6 +5,7 @@ import { expect, test } from 'vitest';
 import { tempDir } from '../support/servers.js';
 
 const uses = (source) => `import { x } from '${source}';\nexport const y = x;`;
+const reaches = (member) => `import { ledger } from './node.js';\nexport const y = ${member};`;
 
 const BROKEN = {
   'libs/contracts/src/up.ts': uses('#domain/pattern'),
@@ -21,6 +22,15 @@ const BROKEN = {
   'libs/finance/src/up.ts': uses('#api/server'),
   'libs/stack/src/alone.ts': uses('#contracts/money'),
   'libs/client/src/value.ts': uses('#contracts/money'),
+  'apps/api/src/sql.ts': uses('#postgres/read-events'),
+  'apps/api/src/driver.ts': uses('pg'),
+  'apps/api/src/write-path.ts': uses('#ledger/write/writer'),
+  'apps/api/src/log.ts': reaches('ledger.log'),
+  'apps/api/src/writer.ts': reaches('ledger.writer'),
+  'apps/worker/src/redis.ts': uses('#redis/counters'),
+  'apps/worker/src/counters.ts': reaches('ledger.counters'),
+  'apps/cli/src/database.ts': reaches('ledger.database'),
+  'apps/cli/src/destructured.ts': "import { ledger } from './node.js';\nexport const { database } = ledger;",
   'apps/api/src/hen.ts': "import { y } from './egg.js';\nexport const x = y;",
   'apps/api/src/egg.ts': uses('./hen.js'),
 };
@@ -29,6 +39,8 @@ const SOUND = {
   'libs/domain/src/down.ts': uses('#contracts/money'),
   'libs/ledger/src/down.ts': uses('#postgres/pool'),
   'libs/client/src/type.ts': "import type { X } from '#contracts/money';\nexport type Y = X;",
+  'libs/finance/src/database.ts': reaches('ledger.database'),
+  'apps/api/src/service.ts': reaches('ledger.keys'),
   'apps/api/src/nest.ts': uses('@nestjs/common'),
 };
 

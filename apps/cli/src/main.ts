@@ -19,7 +19,6 @@ import { addTopics } from './commands/topics.js';
 import { addSpend } from './commands/spend.js';
 import { addVerify } from './commands/verify.js';
 import { OutputClosed, remark } from './output.js';
-import { addOtherNames, withCommonOptionsLast } from './spellings.js';
 
 // A failed write is reported to its writer. Without a listener it would also end the process, mid-work.
 for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
@@ -48,10 +47,9 @@ addExport(program);
 addRecovery(program);
 addTopics(program);
 addImport(program);
-addOtherNames(program);
 
 try {
-  await program.parseAsync(withCommonOptionsLast(process.argv.slice(2)), { from: 'user' });
+  await program.parseAsync();
 } catch (error) {
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? 0 : 2;

@@ -1,15 +1,14 @@
 import 'reflect-metadata';
 import { NestFactory } from '@nestjs/core';
 import { copyHealing } from '#ledger/projections/copies';
-import { BackgroundJobs, type BackgroundJob } from '#ledger/projections/background-jobs';
 import { expiry } from '#ledger/projections/expiry';
 import type { KafkaMonitor } from '#ledger/recovery/kafka-monitor';
 import type { Ledger } from '#ledger/ledger';
 import { following } from '#ledger/projections/log-reader';
 import { relay } from '#ledger/projections/relay';
-import { rollupReader } from '#ledger/projections/rollups';
+import { rollups } from '#ledger/projections/rollups';
 import { webhooks, type WebhookSettings } from '#ledger/projections/webhooks';
-import { DutyTransport } from './duty-transport.js';
+import { JobsModule } from './jobs/jobs.module.js';
 import { startUsageConsumer } from './usage-consumer/usage-consumer.module.js';
 
 export interface WorkerSettings {
@@ -23,21 +22,12 @@ export interface Worker {
   close(): Promise<void>;
 }
 
-class WorkerModule {}
-
 export async function startWorker(ledger: Ledger, { kafkaMonitor, webhook }: WorkerSettings): Promise<Worker> {
-  const duties: BackgroundJob[] = [
-    expiry(ledger),
-    copyHealing(ledger),
-    following(ledger, rollupReader(ledger.database)),
-  ];
-  if (kafkaMonitor) duties.push(following(ledger, relay(ledger, kafkaMonitor)));
-  if (webhook) duties.push(following(ledger, webhooks(ledger, webhook)));
-  const service = await NestFactory.createMicroservice(
-    { module: WorkerModule },
-    { strategy: new DutyTransport(new BackgroundJobs(ledger, duties)), logger: false, abortOnError: false },
-  );
-  await service.listen();
+  const jobs = [expiry(ledger), copyHealing(ledger), rollups(ledger)];
+  if (kafkaMonitor) jobs.push(following(ledger, relay(ledger, kafkaMonitor)));
+  if (webhook) jobs.push(following(ledger, webhooks(ledger, webhook)));
+  const options = { logger: false, abortOnError: false } as const;
+  const context = await NestFactory.createApplicationContext(JobsModule.register(ledger, jobs), options);
   const consumer = kafkaMonitor && (await startUsageConsumer(ledger, kafkaMonitor.kafka));
-  return { close: async () => void (await Promise.all([consumer?.close(), service.close()])) };
+  return { close: async () => void (await Promise.all([consumer?.close(), context.close()])) };
 }

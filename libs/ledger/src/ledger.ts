@@ -129,6 +129,10 @@ export class Ledger {
     }
   }
 
+  get id(): string {
+    return this.log.id;
+  }
+
   /** For the libraries' own commands, such as expiries and corrections. */
   submit(command: Command): Promise<Result> {
     return this.commands.submit(command);

@@ -1,14 +1,7 @@
 import { DateTime } from 'luxon';
 import { MAX_ATTRIBUTES } from '#contracts/attributes';
 import { invalid } from '#contracts/problem';
-import {
-  attributeNamed,
-  INTERVALS,
-  isLabel,
-  spelledOut,
-  SPEND_PARAMETERS,
-  type SpendParameters,
-} from '#contracts/spend';
+import { attributeNamed, isLabel, spelledOut, SPEND_PARAMETERS, type SpendParameters } from '#contracts/spend';
 import { NAME_RULE } from '#contracts/text';
 import { type Caller, pinned, tenantFilter } from '#domain/policy/caller';
 import { OWN_LABELS } from '#domain/spend/spend-sums';
@@ -50,17 +43,14 @@ export async function spendQueryOf(
   caller: Caller,
   parameters: SpendParameters,
 ): Promise<SpendQuery> {
-  const { from, to, group_by: names = [], timezone = 'UTC', top, cursor, as_of: asOf } = parameters;
+  const { from, to, group_by: groupBy, interval, timezone = 'UTC', top, cursor, as_of: asOf } = parameters;
   const filters = filtersOf(caller, parameters);
-  const isInterval = (name: string): name is (typeof INTERVALS)[number] => INTERVALS.some((unit) => unit === name);
-  const [interval, another] = new Set([parameters.interval ?? [], names.filter(isInterval)].flat());
-  if (another) throw invalid({ field: 'group_by', message: `cannot have both ${interval} and ${another}` });
   const fromMs = from === undefined ? undefined : boundOf(from, timezone);
   if (to !== undefined && boundOf(to, timezone) < (fromMs ?? -Infinity))
     throw invalid({ field: 'to', message: 'must not be before from' });
   if (parameters.min_position) await spend.waitFor(parameters.min_position);
 
-  const query = { fromMs, groupBy: names.filter((name) => !isInterval(name)), filters, interval, timezone, top };
+  const query = { fromMs, groupBy, filters, interval, timezone, top };
   if (cursor !== undefined) {
     const [offset, position, toMs] = cursor.split('_').map(Number);
     return { ...query, offset, position, toMs };

@@ -1,14 +1,20 @@
-import { collectDefaultMetrics, Registry } from 'prom-client';
-import type { Plan } from '#domain/operation/decide';
-import { platformRules } from '#domain/policy/tenant';
+import { collectDefaultMetrics, Gauge, Registry } from 'prom-client';
 import { HOUR_MS } from '#domain/limits/window';
+import { EventService } from '#ledger/events';
+import { FullestLimits } from '#ledger/fullest-limits';
 import type { Ledger } from '#ledger/ledger';
-import { type ReaderPosition, readerPositions } from '#postgres/readers';
-import { type Family, gauge, register, type Sample } from './family.js';
-import { FullestLimits } from './fullest-limits.js';
-import { OTHERS } from './labelled.js';
+import { OTHERS } from './bounded-label.js';
 import { Spending } from './spending.js';
 import { Traffic } from './traffic.js';
+
+const LIMIT_LABELS = ['rule_id', 'tenant_id', 'kind', 'resource', 'mode'];
+const LIMIT_GAUGES = [
+  ['fullness', 'limit_utilization_ratio', 'Used and held, over the limit.'],
+  ['headroom', 'limit_headroom', 'What is left.'],
+  ['used', 'limit_used', 'What is used.'],
+  ['held', 'limit_held', 'What open reservations hold.'],
+  ['overshoot', 'limit_overshoot', 'What is used past the limit.'],
+] as const;
 
 let processRegistry: Registry | undefined;
 
@@ -19,7 +25,11 @@ function processMetrics(): Registry {
   return processRegistry;
 }
 
-/** Listens to one ledger. The listeners run inside the write path, and only add to plain numbers. */
+function gauge(registry: Registry, name: string, help: string, labelNames: string[] = []): Gauge {
+  return new Gauge({ name: `earmark_${name}`, help, labelNames, registers: [registry] });
+}
+
+/** One node's metrics. Counters follow the ledger's signals, and gauges are read afresh for each scrape. */
 export class Metrics {
   private readonly traffic = new Traffic();
   private readonly spending = new Spending();
@@ -28,84 +38,66 @@ export class Metrics {
 
   constructor(private readonly ledger: Ledger) {
     this.limits = new FullestLimits(ledger);
-    this.sweptMs = ledger.log.clock();
+    this.sweptMs = ledger.clock();
     ledger.signals
-      .on('answered', (command, result, elapsedMs, plan) => {
-        this.traffic.answered(command.name, result, elapsedMs);
-        if (plan && result.kind === 'decision' && !result.body.dry_run) this.limits.checked(plan.checks);
-      })
-      .on('committed', (plans) => this.committed(plans))
-      .on('copies_healed', (count) => (this.traffic.copiesHealed += count))
-      .on('copies_corrected', (count) => (this.traffic.copiesCorrected += count))
-      .on('append_refused', (status) => this.traffic.appendRefused(status));
+      .on('answered', (command, result, elapsedMs) => this.traffic.answered(command.name, result, elapsedMs))
+      .on('copies_healed', (count) => this.traffic.copiesHealed.inc(count))
+      .on('copies_corrected', (count) => this.traffic.copiesCorrected.inc(count))
+      .on('append_refused', (cause) => this.traffic.appendRefusals.inc({ cause }))
+      .on('committed', (plans) => {
+        for (const event of plans.flatMap(({ events }) => events)) {
+          if (event.type === 'Expired') this.traffic.expiries.inc();
+          else this.spending.committed(event);
+        }
+      });
   }
 
   /** Without `keyed`, nothing that names a tenant or tells an amount. */
   async text(keyed: boolean): Promise<string> {
-    this.sweep();
-    const [health, limits] = await Promise.all([this.health(), keyed ? this.limits.families() : []]);
-    const shared = this.sharedRuleIds();
-    const families = [
-      gauge('scrape_keyed', 'Whether this scrape came with a key that may see all tenants.', [{ value: +keyed }]),
-      ...this.traffic.families((ruleId) => keyed || shared.has(ruleId)),
-      ...health,
-      ...limits,
-      ...(keyed ? this.spending.families() : []),
-    ];
-    const registry = Registry.merge([processMetrics()]);
-    for (const family of families) register(registry, family);
-    return registry.metrics();
+    await this.sweep();
+    const parts = await Promise.all([this.status(keyed), keyed ? this.keyedMetrics() : this.publicMetrics()]);
+    return Registry.merge([processMetrics(), ...parts]).metrics();
   }
 
-  private committed(plans: readonly Plan[]): void {
-    for (const plan of plans) {
-      for (const event of plan.events) {
-        if (event.type === 'UsageRecorded' || event.type === 'Adjusted')
-          this.limits.recorded(plan, event.data.attributes);
-        if (event.type === 'Expired') this.traffic.expiries++;
-        else this.spending.committed(event);
-      }
-    }
-  }
-
-  private sweep(): void {
-    const nowMs = this.ledger.log.clock();
+  private async sweep(): Promise<void> {
+    const nowMs = this.ledger.clock();
     if (nowMs < this.sweptMs + HOUR_MS) return;
     this.sweptMs = nowMs;
-    this.traffic.sweep();
-    this.spending.sweep();
+    await Promise.all([this.traffic.sweep(), this.spending.sweep()]);
   }
 
-  private sharedRuleIds(): Set<string> {
-    const { shared } = this.ledger.log.control;
-    const rules = [...platformRules(shared), ...Object.values(shared.plans ?? {}).flatMap((plan) => plan.rules ?? [])];
-    return new Set([OTHERS, ...rules.map(({ id }) => id)]);
+  private publicMetrics(): Promise<Registry> {
+    return this.traffic.registryFor(new Set([OTHERS, ...this.ledger.policies.sharedRuleIds()]));
   }
 
-  private async health(): Promise<Family[]> {
+  private async keyedMetrics(): Promise<Registry> {
+    const registry = Registry.merge([this.traffic.registry, this.spending.registry]);
+    const levels = await this.limits.levels();
+    for (const [figure, name, help] of LIMIT_GAUGES) {
+      const metric = gauge(registry, name, help, LIMIT_LABELS);
+      for (const level of levels) metric.set(level.labels, level[figure]);
+    }
+    await this.spending.fillZeros();
+    return registry;
+  }
+
+  private async status(keyed: boolean): Promise<Registry> {
+    const { health, commands } = this.ledger;
     const [{ checks }, readers] = await Promise.all([
-      this.ledger.health.report(),
-      readerPositions(this.ledger.database).catch(() => []),
+      health.report(),
+      new EventService(this.ledger).readers().catch(() => []),
     ]);
-    const byReader = (read: (reader: ReaderPosition) => number): Sample[] =>
-      readers.map((reader) => ({ labels: { reader: reader.name }, value: read(reader) }));
-    return [
-      gauge(
-        'reader_lag_events',
-        'Events that each reader of the log has yet to read.',
-        byReader(({ head, position }) => head - position),
-      ),
-      gauge(
-        'reader_position',
-        'The last position that each reader has read.',
-        byReader(({ position }) => position),
-      ),
-      gauge(
-        'check_ok',
-        'Whether each check of /readyz passes.',
-        Object.entries(checks).map(([check, finding]) => ({ labels: { check }, value: +(finding === 'ok') })),
-      ),
-      gauge('open_commands', 'Commands accepted and not yet answered.', [{ value: this.ledger.writer.queue.open }]),
-    ];
+    const registry = new Registry();
+    gauge(registry, 'scrape_keyed', 'Whether this scrape came with a key that may see all tenants.').set(+keyed);
+    gauge(registry, 'open_commands', 'Commands accepted and not yet answered.').set(commands.open);
+    const checkOk = gauge(registry, 'check_ok', 'Whether each check of /readyz passes.', ['check']);
+    for (const [check, finding] of Object.entries(checks)) checkOk.set({ check }, +(finding === 'ok'));
+    const lags = gauge(registry, 'reader_lag_events', 'Events that each reader has yet to read.', ['reader']);
+    const positions = gauge(registry, 'reader_position', 'The last position that each reader has read.', ['reader']);
+    for (const { name: reader, position, head } of readers) {
+      lags.set({ reader }, head - position);
+      positions.set({ reader }, position);
+    }
+    return registry;
   }
 }

@@ -1,68 +1,72 @@
+import { Counter, Registry } from 'prom-client';
 import type { NewEvent } from '#contracts/events';
 import { spendLines } from '#domain/spend/spend-lines';
-import { counter, type Family } from './family.js';
-import { Labelled, OTHERS } from './labelled.js';
+import { BoundedLabel, OTHERS, removeSeries } from './bounded-label.js';
 
 export const MAX_TENANT_LABELS = 100;
 const MAX_CLASS_LABELS = 5;
 
-const FIGURES = {
-  cost: ['spend_usd_total', 'Cost charged, measured or estimated.'],
-  retry: ['retry_spend_usd_total', 'The part of the cost that went on any attempt but the first.'],
-  estimated: ['estimated_spend_usd_total', 'The part of the cost that was charged as an estimate.'],
-  reversed: ['reversed_spend_usd_total', 'Cost taken back: estimates that were replaced, and credits.'],
-  overrun: ['overrun_usd_total', 'Cost charged above what its attempt held.'],
-  tokens: ['tokens_total', 'Input and output tokens charged.'],
-  attempts: ['attempts_total', 'Attempts and usage reports charged.'],
-} as const;
-
-type Figures = Record<keyof typeof FIGURES, number>;
-
-const none = (): Figures => ({ cost: 0, retry: 0, estimated: 0, reversed: 0, overrun: 0, tokens: 0, attempts: 0 });
-
 /** What this process has charged, by tenant and class. These are floats for graphs; the books are exact. */
 export class Spending {
-  private readonly tenants = new Labelled(MAX_TENANT_LABELS, () => new Labelled(MAX_CLASS_LABELS, none));
+  readonly registry = new Registry();
+  private readonly tenants = new BoundedLabel(MAX_TENANT_LABELS);
+  private readonly classes = new Map<string, BoundedLabel>();
+  private readonly totals = {
+    cost: this.counter('spend_usd', 'Cost charged, measured or estimated.'),
+    retry: this.counter('retry_spend_usd', 'The part of the cost that went on any attempt but the first.'),
+    estimated: this.counter('estimated_spend_usd', 'The part of the cost that was charged as an estimate.'),
+    reversed: this.counter('reversed_spend_usd', 'Cost taken back: estimates that were replaced, and credits.'),
+    overrun: this.counter('overrun_usd', 'Cost charged above what its attempt held.'),
+    tokens: this.counter('tokens', 'Input and output tokens charged.'),
+    attempts: this.counter('attempts', 'Attempts and usage reports charged.'),
+  };
 
   committed(event: NewEvent): void {
+    const { totals } = this;
     for (const { sign, usage, attributes, retry, estimated, attempts } of spendLines(event)) {
-      const figures = this.at(event.tenantId, attributes.class);
+      const labels = this.labelsOf(event.tenantId, attributes.class);
       const cost = sign * Number(usage.cost ?? 0);
       // A counter may not fall, so what is taken back has one of its own.
-      if (cost < 0) figures.reversed -= cost;
+      if (cost < 0) totals.reversed.inc(labels, -cost);
       else {
-        figures.cost += cost;
-        if (retry) figures.retry += cost;
-        if (estimated) figures.estimated += cost;
+        totals.cost.inc(labels, cost);
+        if (retry) totals.retry.inc(labels, cost);
+        if (estimated) totals.estimated.inc(labels, cost);
       }
       if (sign < 0) continue;
-      figures.tokens += Math.max(0, Number(usage.input_tokens ?? 0) + Number(usage.output_tokens ?? 0));
-      figures.attempts += attempts;
+      totals.tokens.inc(labels, Math.max(0, Number(usage.input_tokens ?? 0) + Number(usage.output_tokens ?? 0)));
+      if (attempts > 0) totals.attempts.inc(labels, attempts);
     }
     if (event.type !== 'AttemptCharged' || event.data.was?.held?.cost === undefined) return;
     const overrun = Number(event.data.usage.cost) - Number(event.data.was.held.cost);
-    if (overrun > 0) this.at(event.tenantId, event.data.attributes.class).overrun += overrun;
+    if (overrun > 0) totals.overrun.inc(this.labelsOf(event.tenantId, event.data.attributes.class), overrun);
   }
 
-  sweep(): void {
-    this.tenants.sweep();
-    for (const classes of this.tenants.flatMap((_, each) => each)) classes.sweep();
+  async sweep(): Promise<void> {
+    const totals = Object.values(this.totals);
+    for (const tenant_id of this.tenants.sweep()) {
+      this.classes.delete(tenant_id);
+      await removeSeries(totals, { tenant_id });
+    }
+    for (const [tenant_id, classes] of this.classes)
+      for (const name of classes.sweep()) await removeSeries(totals, { tenant_id, class: name });
   }
 
-  families(): Family[] {
-    const series = this.tenants.flatMap((tenant_id, classes) =>
-      classes.flatMap((name, figures) => ({ labels: { tenant_id, class: name }, figures })),
-    );
-    return Object.entries(FIGURES).map(([figure, [name, help]]) =>
-      counter(
-        name,
-        help,
-        series.map(({ labels, figures }) => ({ labels, value: figures[figure as keyof Figures] })),
-      ),
-    );
+  /** Starts the missing series at 0, since a series that first appears above 0 shows no increase. */
+  async fillZeros(): Promise<void> {
+    const totals = Object.values(this.totals);
+    for (const { labels } of (await this.totals.cost.get()).values) for (const each of totals) each.inc(labels, 0);
   }
 
-  private at(tenantId: string, name: string | undefined): Figures {
-    return this.tenants.at(tenantId).at(name ?? OTHERS);
+  private labelsOf(tenantId: string, className = OTHERS): Record<string, string> {
+    const tenant_id = this.tenants.use(tenantId);
+    let classes = this.classes.get(tenant_id);
+    if (!classes) this.classes.set(tenant_id, (classes = new BoundedLabel(MAX_CLASS_LABELS)));
+    return { tenant_id, class: classes.use(className) };
+  }
+
+  private counter(name: string, help: string): Counter {
+    const labelNames = ['tenant_id', 'class'];
+    return new Counter({ name: `earmark_${name}_total`, help, labelNames, registers: [this.registry] });
   }
 }

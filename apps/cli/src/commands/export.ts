@@ -14,7 +14,6 @@ interface ExportOptions extends CommonOptions {
   readonly month?: string;
   readonly tenant?: string;
   readonly by?: string;
-  readonly format?: string;
 }
 
 async function* download(kind: string, options: ExportOptions, query: Request['query']): AsyncGenerator<Buffer> {
@@ -68,12 +67,7 @@ function run(kind: string, file: string | undefined, given: ExportOptions): Prom
   if (file !== undefined && given.output !== undefined) throw new Error('Name the file once.');
   const options = { ...given, output: file ?? given.output };
   const { month, tenant, by, json, after, keyHashes, output } = options;
-  if (kind === 'events') {
-    if ((month ?? tenant ?? by) !== undefined)
-      throw new Error('The events are exported whole. --month, --tenant and --by are for focus and chargeback.');
-    return deliver(kind, options, { after, key_hashes: keyHashes ? undefined : false });
-  }
-  if (after !== undefined) throw new Error('--after is for the events.');
+  if (kind === 'events') return deliver(kind, options, { after, key_hashes: keyHashes ? undefined : false });
   const format = json && !output ? 'json' : 'csv';
   return deliver(kind, options, { month, tenant_id: tenant, by: by ?? 'team_id', format });
 }
@@ -81,13 +75,8 @@ function run(kind: string, file: string | undefined, given: ExportOptions): Prom
 export function addExport(program: Command): void {
   const exports = program.command('export').description('export the events, FOCUS 1.2 or a chargeback table');
   const output = new Option('-o, --output <file>', 'write to a file instead of standard output');
-  const sheetOptions = (): Option[] => [
-    new Option('--month <month>', 'one UTC month, such as 2027-01 (default: all)'),
-    new Option('--tenant <id>', 'only this tenant'),
-    new Option('--by <attributes>', 'split each tenant by these, separated by commas (default: team_id)'),
-  ];
 
-  const events = addCommand(exports, 'events [file]', 'the log as JSON Lines, which `earmark restore` reads', true)
+  addCommand(exports, 'events [file]', 'the log as JSON Lines, which `earmark restore` reads', true)
     .addOption(output)
     .option('--after <position>', 'only later events, for `earmark recover`', wholeNumber(0))
     .option('--no-key-hashes', 'leave out the hashes of keys, as for a finance key')
@@ -95,17 +84,15 @@ export function addExport(program: Command): void {
       // A misspelt kind of export must not pass for a file's name.
       if (file !== undefined && !/[./]/.test(file))
         throw new Error(`"${file}" is not events, focus or chargeback. For a file of that name, write ./${file}`);
-      const { format = 'jsonl' } = options;
-      return run(format === 'jsonl' ? 'events' : format, file, options);
+      return run('events', file, options);
     });
-  // `export --format focus` is another spelling of `export focus`.
-  const format = new Option('--format <kind>').choices(['events', 'jsonl', ...Object.keys(SHEETS)]);
-  for (const option of [format, ...sheetOptions()]) events.addOption(option.hideHelp());
 
   for (const [kind, description] of Object.entries(SHEETS)) {
-    const sheet = addCommand(exports, `${kind} [file]`, description)
+    addCommand(exports, `${kind} [file]`, description)
       .addOption(output)
+      .option('--month <month>', 'one UTC month, such as 2027-01 (default: all)')
+      .option('--tenant <id>', 'only this tenant')
+      .option('--by <attributes>', 'split each tenant by these, separated by commas (default: team_id)')
       .action((file: string | undefined, options: ExportOptions) => run(kind, file, options));
-    for (const option of sheetOptions()) sheet.addOption(option);
   }
 }

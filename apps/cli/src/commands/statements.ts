@@ -1,4 +1,4 @@
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import type { Close, StatementLine, Statements } from '#contracts/statements';
 import { addCommand, type CommonOptions } from '../options.js';
 import { print, table } from '../output.js';
@@ -21,11 +21,8 @@ function statementLines({ month, status, position, cost, statements }: Statement
 }
 
 export function addStatements(program: Command): void {
-  addCommand(program, 'close [month]', 'seal a UTC month, such as 2027-01; with none, list the closed months')
-    .addOption(new Option('--month <month>').hideHelp())
-    .action(async (named: string | undefined, options: CommonOptions & { month?: string }) => {
-      const { month = named } = options;
-      if (named !== undefined && named !== month) throw new Error('Name one month.');
+  addCommand(program, 'close [month]', 'seal a UTC month, such as 2027-01; with none, list the closed months').action(
+    async (month: string | undefined, options: CommonOptions) => {
       const service = new Service(options);
       if (month === undefined) {
         const answer = await service.call<{ months: Close[] }>('GET', '/v1/months');
@@ -38,7 +35,8 @@ export function addStatements(program: Command): void {
         `${month} ${closed.replayed ? 'was closed already' : 'is closed'}. Keep the digest outside the database.`,
         `The statements: earmark statement ${month}`,
       ]);
-    });
+    },
+  );
 
   addCommand(program, 'statement <month>', "print a month's statement for each tenant")
     .option('--tenant <id>', 'only this tenant')

@@ -21,7 +21,7 @@ export class BatchTransport extends ServerKafka {
   constructor(
     private readonly kafka: Kafka,
     groupId: string,
-    private readonly log: Logger,
+    private readonly ownLogger: Logger,
   ) {
     super({ postfixId: '', consumer: { ...GROUP_TIMING, groupId } });
   }
@@ -68,8 +68,8 @@ export class BatchTransport extends ServerKafka {
       });
       if (signal.aborted) return;
       const trouble = isOutage(error) ? 'outage' : 'crash';
-      if (trouble === 'crash') this.log.error({ err: error }, 'the consumer of usage crashed');
-      else if (!this.trouble) this.log.warn({ cause: error.message }, 'the consumer of usage lost Kafka');
+      if (trouble === 'crash') this.ownLogger.error({ err: error }, 'the consumer of usage crashed');
+      else if (!this.trouble) this.ownLogger.warn({ cause: error.message }, 'the consumer of usage lost Kafka');
       this.trouble = trouble;
       await super.close().catch(() => undefined);
       await sleep(trouble === 'crash' ? RETRY_CRASH_MS : RETRY_OUTAGE_MS, undefined, { signal }).catch(() => undefined);

@@ -1,4 +1,4 @@
-import { Controller, Inject } from '@nestjs/common';
+import { Controller, Inject, Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { EventPattern } from '@nestjs/microservices';
 import { type Observable, throwError } from 'rxjs';
@@ -19,20 +19,17 @@ class UsageTopicController {
   }
 }
 
+@Module({ controllers: [UsageTopicController] })
 class UsageConsumerModule {}
 
 /** Returns at once, whether or not Kafka is there. */
 export async function startUsageConsumer(ledger: Ledger, kafka: Kafka): Promise<{ close(): Promise<void> }> {
   // Ledgers that shared a group would each get only some of the records.
-  const transport = new BatchTransport(kafka, `earmark-${ledger.log.id}`, ledger.logger);
+  const transport = new BatchTransport(kafka, `earmark-${ledger.id}`, ledger.logger);
   const { health } = ledger;
   health.watch('consumer', () => (transport.trouble === 'crash' ? 'has crashed: see the log' : undefined), true);
   const service = await NestFactory.createMicroservice(
-    {
-      module: UsageConsumerModule,
-      controllers: [UsageTopicController],
-      providers: [{ provide: UsageRecords, useValue: new UsageRecords(ledger, kafka) }],
-    },
+    { module: UsageConsumerModule, providers: [{ provide: UsageRecords, useValue: new UsageRecords(ledger, kafka) }] },
     { strategy: transport, logger: false, abortOnError: false },
   );
   // Nest would replace an error with its own, and kafkajs knows a rebalance only by the one that it threw.

@@ -4,7 +4,9 @@ import { BLOCK_POSITIONS, wholeBlocks } from '#domain/spend/spend-blocks';
 import type { Queryable } from '#postgres/database';
 import { ROLL_UP, ROLLUP_READER } from '#postgres/projections';
 import { scanSpendEvents } from '#postgres/spend-events';
-import type { LogReader } from './log-reader.js';
+import type { Ledger } from '../ledger.js';
+import type { BackgroundJob } from './background-jobs.js';
+import { following, type LogReader } from './log-reader.js';
 
 /** Groups held in memory before they are written. */
 const MAX_GROUPS = 4000;
@@ -58,3 +60,5 @@ export function rollupReader(database: Queryable): LogReader {
     },
   };
 }
+
+export const rollups = (ledger: Ledger): BackgroundJob => following(ledger, rollupReader(ledger.database));

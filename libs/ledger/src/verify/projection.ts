@@ -13,7 +13,7 @@ export function readerFindings(check: string, { position, head }: ReaderPosition
 
 /** Builds a drifted projection again with the worker's own steps, so a worker finishes the job if this is interrupted. */
 export function rebuilding(ledger: Ledger, reader: LogReader): NonNullable<Audit['mend']> {
-  const duty = following(ledger, reader);
+  const job = following(ledger, reader);
   const { signal } = new AbortController();
   return async (drifted, progress) => {
     if (drifted) await moveReader(ledger.database, reader.name, VOID);
@@ -21,7 +21,7 @@ export function rebuilding(ledger: Ledger, reader: LogReader): NonNullable<Audit
       const [{ position, head }] = (await readerPositions(ledger.database, [reader.name])) as [ReaderPosition];
       if (position >= (end ??= head)) return;
       progress?.(Math.max(0, position), end);
-      await duty.run(signal);
+      await job.run(signal);
     }
   };
 }

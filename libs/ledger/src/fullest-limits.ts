@@ -4,9 +4,8 @@ import { formatAmount, max } from '#domain/amounts';
 import { Check } from '#domain/limits/check';
 import type { Plan } from '#domain/operation/decide';
 import type { Rule } from '#domain/policy/rule';
-import { readChecks } from '#ledger/balances';
-import type { Ledger } from '#ledger/ledger';
-import { type Family, gauge } from './family.js';
+import { readChecks } from './balances.js';
+import type { Ledger } from './ledger.js';
 
 const MAX_WATCHED = 200;
 const MAX_UNREAD = 500;
@@ -14,15 +13,16 @@ const MAX_UNREAD = 500;
 const NEARLY_EMPTY = 0.01;
 export const MAX_LIMIT_SERIES = 100;
 
-const inUnits = ({ rule }: Check, amount: bigint): number => Number(formatAmount(rule.resource, amount));
-
-const GAUGES: [name: string, help: string, read: (check: Check) => number][] = [
-  ['utilization_ratio', 'Used and held, over the limit.', (check) => check.fullness],
-  ['headroom', 'What is left.', (check) => inUnits(check, max(0n, check.capacity - check.used - check.held))],
-  ['used', 'What is used.', (check) => inUnits(check, check.used)],
-  ['held', 'What open reservations hold.', (check) => inUnits(check, check.held)],
-  ['overshoot', 'What is used past the limit.', (check) => inUnits(check, max(0n, check.used - check.capacity))],
-];
+/** Where one rule stands for one tenant, in the resource's unit. */
+export interface LimitLevel {
+  readonly labels: Record<string, string>;
+  /** Used and held, over the limit. */
+  readonly fullness: number;
+  readonly headroom: number;
+  readonly used: number;
+  readonly held: number;
+  readonly overshoot: number;
+}
 
 /** Remembers the fullest counters that this process has checked or added to, and reads them afresh for a scrape. */
 export class FullestLimits {
@@ -32,9 +32,18 @@ export class FullestLimits {
   /** Counters that were added to with no reading. The next scrape ranks them. */
   private readonly unread = new Map<string, Check>();
 
-  constructor(private readonly ledger: Ledger) {}
+  constructor(private readonly ledger: Ledger) {
+    ledger.signals.on('answered', (_command, result, _elapsedMs, plan) => {
+      if (plan && result.kind === 'decision' && !result.body.dry_run) this.checked(plan.checks);
+    });
+    ledger.signals.on('committed', (plans) => {
+      for (const plan of plans)
+        for (const { type, data } of plan.events)
+          if (type === 'UsageRecorded' || type === 'Adjusted') this.recorded(plan, data.attributes);
+    });
+  }
 
-  checked(checks: readonly Check[]): void {
+  private checked(checks: readonly Check[]): void {
     for (const check of checks) {
       if (check.rule.shape.kind === 'ceiling') continue;
       const share = check.fullness;
@@ -46,7 +55,7 @@ export class FullestLimits {
   }
 
   /** Usage reports and adjustments pass no check, and can still fill a limit. */
-  recorded({ draft: { tenant, command, situation }, changes }: Plan, attributes: Attributes): void {
+  private recorded({ draft: { tenant, command, situation }, changes }: Plan, attributes: Attributes): void {
     for (const { shape, series, timeMs } of changes) {
       if (this.unread.size >= MAX_UNREAD) return;
       if (shape.kind === 'rate' || this.watched.has(series.name) || this.unread.has(series.name)) continue;
@@ -60,20 +69,14 @@ export class FullestLimits {
   }
 
   /** For each rule and tenant, its fullest scope. With Postgres down there are none. */
-  async families(): Promise<Family[]> {
+  async levels(): Promise<LimitLevel[]> {
     const checks = await this.read().catch(() => []);
     const shown = new Map<string, Check>();
     for (const check of checks) {
       const key = Object.values(labelsOf(check)).join(SEPARATOR);
       if (!shown.has(key) && shown.size < MAX_LIMIT_SERIES) shown.set(key, check);
     }
-    return GAUGES.map(([name, help, read]) =>
-      gauge(
-        `limit_${name}`,
-        help,
-        [...shown.values()].map((check) => ({ labels: labelsOf(check), value: read(check) })),
-      ),
-    );
+    return [...shown.values()].map(levelOf);
   }
 
   private narrow(): void {
@@ -121,4 +124,11 @@ function labelsOf({ rule, tenantId }: Check): Record<string, string> {
     resource: rule.resource,
     mode: rule.shadow ? 'shadow' : rule.enforcing ? 'enforce' : 'warn',
   };
+}
+
+function levelOf(check: Check): LimitLevel {
+  const { rule, fullness, capacity, used, held } = check;
+  const inUnits = (amount: bigint): number => Number(formatAmount(rule.resource, amount));
+  const [headroom, overshoot] = [inUnits(max(0n, capacity - used - held)), inUnits(max(0n, used - capacity))];
+  return { labels: labelsOf(check), fullness, headroom, overshoot, used: inUnits(used), held: inUnits(held) };
 }
