@@ -1,5 +1,5 @@
 import { beforeAll, describe, expect, it } from 'vitest';
-import { keepReconciliation } from '#finance/reconciliation/reconciliation-history';
+import { keepReconciliation } from '#postgres/reconciliations';
 import { fakeClock, testNode } from '../support/node.js';
 import { openPage } from './browser.js';
 

@@ -5,7 +5,7 @@ import { type Context, useConsole } from './context.js';
 import { amount, fromNow, scopeText, share, timeOf, words } from './format.js';
 import { Link } from './link.js';
 import { type Loading, useLoading } from './loading.js';
-import { Place } from './place.js';
+import { ViewState } from './view-state.js';
 import { zoneOf } from './range.js';
 import { spendBy, valueOf } from './spend.js';
 import { Badge, cellsOf, type Column } from './table.js';
@@ -30,12 +30,12 @@ function fullness({ used, held, remaining }: Balance): number {
 
 /** Balances are asked for by tenant. Without one, these are the platform's and those of the tenants that spend most. */
 async function loadBalances(context: Context): Promise<Balance[]> {
-  const { me, place, get } = context;
-  const { filters } = place;
+  const { me, viewState, get } = context;
+  const { filters } = viewState;
   const tenants = [filters.tenant_id ?? me.tenant_id];
   if (tenants[0] === undefined && me.role !== 'service') {
-    const lately = new Place(place.href({ range: '30d' }));
-    const { rows } = await spendBy({ ...context, place: lately }, ['tenant_id'], MAX_TENANTS);
+    const lately = new ViewState(viewState.href({ range: '30d' }));
+    const { rows } = await spendBy({ ...context, viewState: lately }, ['tenant_id'], MAX_TENANTS);
     tenants.push(...rows.map((row) => valueOf(row, 'tenant_id')));
   }
   const answers = await Promise.all(
@@ -48,13 +48,13 @@ async function loadBalances(context: Context): Promise<Balance[]> {
 
 function useBalances(): Loading<Balance[]> {
   const context = useConsole();
-  return useLoading(context.place.filters, () => loadBalances(context));
+  return useLoading(context.viewState.filters, () => loadBalances(context));
 }
 
 function Outlook({ balance }: { balance: Balance }): VNode | null {
   const { resource, limit, used, remaining, exhausts_at } = balance;
   const over = Number(used) - Number(limit);
-  const zone = zoneOf(useConsole().place);
+  const zone = zoneOf(useConsole().viewState);
   if (over > 0 && isBudget(balance)) return <Badge tone="bad">Over by {amount(resource, over)}</Badge>;
   if (Number(remaining) === 0) return <Badge tone="bad">Nothing left</Badge>;
   if (exhausts_at) {
@@ -66,7 +66,7 @@ function Outlook({ balance }: { balance: Balance }): VNode | null {
 
 function BudgetBar({ balance }: { balance: Balance }): VNode {
   const { rule_id, scope, resource, limit, used, held, remaining, reset_at, exhausts_at } = balance;
-  const zone = zoneOf(useConsole().place);
+  const zone = zoneOf(useConsole().viewState);
   const whole = Math.max(0, Number(used)) + Number(held) + Number(remaining);
   const width = (part: string): { width: string } => ({ width: `${Math.max(0, share(part, whole)) * 100}%` });
   const full = fullness(balance);
@@ -140,9 +140,9 @@ export function FullestBudgets(): VNode {
 }
 
 export function Budgets(): VNode {
-  const { me, place } = useConsole();
+  const { me, viewState } = useConsole();
   const loading = useBalances();
-  const spansTenants = !me.tenant_id && !place.filters.tenant_id && me.role !== 'service';
+  const spansTenants = !me.tenant_id && !viewState.filters.tenant_id && me.role !== 'service';
   return (
     <>
       <p class="lede">

@@ -1,10 +1,10 @@
 import { createContext } from 'preact';
 import { useContext } from 'preact/hooks';
-import type { Place } from './place.js';
+import type { ViewState } from './view-state.js';
 import type { Session } from './session.js';
 
 export interface Context extends Session {
-  readonly place: Place;
+  readonly viewState: ViewState;
   /** Names to offer beside the usual ones. */
   readonly attributes: readonly string[];
 }

@@ -4,7 +4,7 @@ import { useConsole } from './context.js';
 import { words } from './format.js';
 import { Link } from './link.js';
 import { useLoading } from './loading.js';
-import { filtering } from './place.js';
+import { filtering } from './view-state.js';
 import { rangeOf, RANGES } from './range.js';
 import { spendBy, valueOf } from './spend.js';
 
@@ -52,14 +52,14 @@ export function AttributePicker({ label, value, onPick }: Omit<SelectProps, 'opt
 
 function NewFilter({ onDone }: { onDone: () => void }): VNode {
   const context = useConsole();
-  const { place, me } = context;
-  const [name, setName] = useState(me.tenant_id || place.filters.tenant_id ? 'team_id' : 'tenant_id');
+  const { viewState, me } = context;
+  const [name, setName] = useState(me.tenant_id || viewState.filters.tenant_id ? 'team_id' : 'tenant_id');
   const { value: seen = [] } = useLoading(name, async () =>
     me.role === 'service' ? [] : (await spendBy(context, [name], MAX_SUGGESTIONS)).rows,
   );
   const submit = (event: SubmitEvent): void => {
     event.preventDefault();
-    place.go(filtering({ [name]: new FormData(event.currentTarget as HTMLFormElement).get('value') as string }));
+    viewState.go(filtering({ [name]: new FormData(event.currentTarget as HTMLFormElement).get('value') as string }));
     onDone();
   };
   return (
@@ -78,11 +78,11 @@ function NewFilter({ onDone }: { onDone: () => void }): VNode {
 const focus = (input: HTMLInputElement | null): void => queueMicrotask(() => input?.focus());
 
 export function Filters(): VNode {
-  const { place } = useConsole();
+  const { viewState } = useConsole();
   const [adding, setAdding] = useState(false);
   return (
     <div class="controls filters">
-      {Object.entries(place.filters).map(([name, value]) => (
+      {Object.entries(viewState.filters).map(([name, value]) => (
         <span class="chip">
           <span class="muted">{words(name)}</span> <bdi>{value}</bdi>
           <Link to={filtering({ [name]: undefined })} label={`Remove the filter on ${words(name)}`}>
@@ -100,12 +100,12 @@ export function Filters(): VNode {
 }
 
 export function RangePicker(): VNode {
-  const { place } = useConsole();
-  const { name, from, to, zone } = rangeOf(place);
+  const { viewState } = useConsole();
+  const { name, from, to, zone } = rangeOf(viewState);
   const zones = new Set(['UTC', Intl.DateTimeFormat().resolvedOptions().timeZone, zone]);
   const days = { from: from.toISODate() ?? '', to: to.minus(1).toISODate() ?? '' };
   const pickRange = (range: string): void =>
-    place.go({ range, ...(range === 'custom' ? days : { from: undefined, to: undefined }) });
+    viewState.go({ range, ...(range === 'custom' ? days : { from: undefined, to: undefined }) });
   return (
     <div class="controls">
       <Select label="Period" value={name} options={Object.entries(RANGES)} onPick={pickRange} />
@@ -116,14 +116,14 @@ export function RangePicker(): VNode {
             aria-label={words(field)}
             min="2000-01-01"
             defaultValue={day}
-            onChange={({ currentTarget: input }) => input.validity.valid && place.go({ [field]: input.value })}
+            onChange={({ currentTarget: input }) => input.validity.valid && viewState.go({ [field]: input.value })}
           />
         ))}
       <Select
         label="Time zone"
         value={zone}
         options={[...zones].map((each) => [each, each])}
-        onPick={(tz) => place.go({ tz })}
+        onPick={(tz) => viewState.go({ tz })}
       />
     </div>
   );

@@ -4,7 +4,7 @@ import { Failure } from './card.js';
 import { useConsole } from './context.js';
 import { count, money, percent, share, shortCount } from './format.js';
 import { useLoading } from './loading.js';
-import { earlier, questionOf, rangeOf } from './range.js';
+import { earlier, loadKeyOf, rangeOf } from './range.js';
 import { useRefusals } from './refusals.js';
 import { totalSpend } from './spend.js';
 
@@ -30,8 +30,8 @@ function spendNote({ cost, unpriced, tokens }: SpendRow, before: SpendRow): stri
 
 export function Headline(): VNode {
   const context = useConsole();
-  const spend = useLoading(questionOf(context.place), () => {
-    const range = rangeOf(context.place);
+  const spend = useLoading(loadKeyOf(context.viewState), () => {
+    const range = rangeOf(context.viewState);
     return Promise.all([totalSpend(context, range), totalSpend(context, earlier(range))]);
   });
   const refusals = useRefusals('').value?.rows;

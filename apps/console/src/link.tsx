@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useConsole } from './context.js';
-import type { Changes } from './place.js';
+import type { Changes } from './view-state.js';
 
 interface LinkProps {
   readonly to: Changes;
@@ -10,15 +10,15 @@ interface LinkProps {
 }
 
 export function Link({ to, current, label, children }: LinkProps): VNode {
-  const { place } = useConsole();
+  const { viewState } = useConsole();
   const follow = (event: MouseEvent): void => {
     if (event.metaKey || event.ctrlKey || event.shiftKey) return;
     event.preventDefault();
-    place.go(to);
+    viewState.go(to);
     if ('view' in to) scrollTo(0, 0);
   };
   return (
-    <a href={place.href(to)} onClick={follow} aria-current={current ? 'page' : undefined} aria-label={label}>
+    <a href={viewState.href(to)} onClick={follow} aria-current={current ? 'page' : undefined} aria-label={label}>
       {children}
     </a>
   );

@@ -14,8 +14,8 @@ export interface Loading<Value> {
 export const reloadAll = (): boolean => dispatchEvent(new Event('reload'));
 
 /** Loads when the question changes, and again and again while the tab is in view. It never shows another question's answer. */
-export function useLoading<Value>(question: unknown, load: () => Promise<Value>): Loading<Value> {
-  const asked = JSON.stringify(question);
+export function useLoading<Value>(loadKey: unknown, load: () => Promise<Value>): Loading<Value> {
+  const asked = JSON.stringify(loadKey);
   const [state, setState] = useState<{ asked?: string; value?: Value | undefined; error?: Error }>({});
   useEffect(() => {
     let current = true;

@@ -41,7 +41,7 @@ const columnsIn = (zone: string): Column<Charged>[] => [
 
 function RecentCharges({ tenantId }: { tenantId: string | undefined }): VNode {
   const context = useConsole();
-  const columns = columnsIn(zoneOf(context.place));
+  const columns = columnsIn(zoneOf(context.viewState));
   return (
     <Card
       title="Latest charges"
@@ -55,12 +55,12 @@ function RecentCharges({ tenantId }: { tenantId: string | undefined }): VNode {
 }
 
 export function Operations(): VNode {
-  const { place, me } = useConsole();
-  const operationId = place.get('operation');
-  const tenantId = place.get('of');
+  const { viewState, me } = useConsole();
+  const operationId = viewState.get('operation');
+  const tenantId = viewState.get('of');
   const search = (event: SubmitEvent): void => {
     event.preventDefault();
-    place.go(Object.fromEntries(new FormData(event.currentTarget as HTMLFormElement)) as Record<string, string>);
+    viewState.go(Object.fromEntries(new FormData(event.currentTarget as HTMLFormElement)) as Record<string, string>);
   };
   return (
     <>

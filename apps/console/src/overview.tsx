@@ -6,7 +6,7 @@ import { AttributePicker } from './filters.js';
 import { money, shortMoney, words } from './format.js';
 import { Headline } from './headline.js';
 import { useLoading } from './loading.js';
-import { questionOf } from './range.js';
+import { loadKeyOf } from './range.js';
 import { RefusalsByRule } from './refusals.js';
 import { spendOverTime } from './spend.js';
 import { StackedChart } from './stacked-chart.js';
@@ -14,20 +14,20 @@ import { TopConsumers } from './top-consumers.js';
 
 function SpendOverTime(): VNode {
   const context = useConsole();
-  const { place } = context;
-  const attribute = place.get('stack') ?? 'model';
+  const { viewState } = context;
+  const attribute = viewState.get('stack') ?? 'model';
   return (
     <Card
       title="Spend over time"
-      loading={useLoading([questionOf(place), attribute], () => spendOverTime(context, attribute))}
-      controls={<AttributePicker label="Stack by" value={attribute} onPick={(stack) => place.go({ stack })} />}
+      loading={useLoading([loadKeyOf(viewState), attribute], () => spendOverTime(context, attribute))}
+      controls={<AttributePicker label="Stack by" value={attribute} onPick={(stack) => viewState.go({ stack })} />}
       csv={({ slices, rest }) => [
         ['Period', words(attribute), 'Cost', 'Unpriced'],
         ...slices.map(({ period, group, cost, unpriced }) => [period, group ?? rest, cost, unpriced]),
       ]}
       empty={[
         'No spend in this period',
-        Object.keys(place.filters).length > 0 ? (
+        Object.keys(viewState.filters).length > 0 ? (
           'Try a longer period, or remove a filter.'
         ) : (
           <>

@@ -1,5 +1,5 @@
 import { DateTime, IANAZone } from 'luxon';
-import type { Place } from './place.js';
+import type { ViewState } from './view-state.js';
 
 export const RANGES = {
   '24h': 'Last 24 hours',
@@ -22,15 +22,15 @@ export interface Range {
   readonly zone: string;
 }
 
-export function zoneOf(place: Place): string {
-  const zone = place.get('tz') ?? 'UTC';
+export function zoneOf(viewState: ViewState): string {
+  const zone = viewState.get('tz') ?? 'UTC';
   return IANAZone.isValidZone(zone) ? zone : 'UTC';
 }
 
-function boundsOf(name: RangeName, place: Place, now: DateTime): [DateTime, DateTime] {
+function boundsOf(name: RangeName, viewState: ViewState, now: DateTime): [DateTime, DateTime] {
   const tomorrow = now.startOf('day').plus({ days: 1 });
   const dayOf = (field: string, otherwise: DateTime): DateTime => {
-    const day = DateTime.fromFormat(place.get(field) ?? '', 'yyyy-MM-dd', { zone: now.zone });
+    const day = DateTime.fromFormat(viewState.get(field) ?? '', 'yyyy-MM-dd', { zone: now.zone });
     return day.year >= 2000 && day.year <= now.year + 1 ? day : otherwise;
   };
   switch (name) {
@@ -51,11 +51,11 @@ function boundsOf(name: RangeName, place: Place, now: DateTime): [DateTime, Date
 }
 
 /** Worked out anew at each refresh, so that a page left open moves on with the clock. */
-export function rangeOf(place: Place): Range {
-  const given = place.get('range') ?? '';
+export function rangeOf(viewState: ViewState): Range {
+  const given = viewState.get('range') ?? '';
   const name = Object.hasOwn(RANGES, given) ? (given as RangeName) : '30d';
-  const zone = zoneOf(place);
-  const [from, to] = boundsOf(name, place, DateTime.now().setZone(zone));
+  const zone = zoneOf(viewState);
+  const [from, to] = boundsOf(name, viewState, DateTime.now().setZone(zone));
   const days = to.diff(from).as('days');
   return { name, from, to, zone, interval: days <= 2 ? 'hour' : days <= 125 ? 'day' : 'month' };
 }
@@ -76,9 +76,9 @@ export function earlier(range: Range): Range {
 }
 
 /** What a load depends on: the filters and the range, as the address gives them. */
-export const questionOf = (place: Place): unknown => [
-  place.filters,
-  ['range', 'from', 'to', 'tz'].map((name) => place.get(name)),
+export const loadKeyOf = (viewState: ViewState): unknown => [
+  viewState.filters,
+  ['range', 'from', 'to', 'tz'].map((name) => viewState.get(name)),
 ];
 
 export function periodQuery({ from, to, zone }: Range): Record<string, string> {

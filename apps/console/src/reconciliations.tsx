@@ -47,8 +47,8 @@ const columnsIn = (zone: string): Column<Run>[] => [
 ];
 
 export function Reconciliations(): VNode {
-  const { get, place } = useConsole();
-  const columns = columnsIn(zoneOf(place));
+  const { get, viewState } = useConsole();
+  const columns = columnsIn(zoneOf(viewState));
   return (
     <Card
       title="Providers' bills against the ledger"

@@ -4,18 +4,18 @@ import { Card } from './card.js';
 import { useConsole } from './context.js';
 import { count, scopeText, shortCount, words } from './format.js';
 import { type Loading, useLoading } from './loading.js';
-import { periodQuery, questionOf, type Range, rangeOf } from './range.js';
+import { periodQuery, loadKeyOf, type Range, rangeOf } from './range.js';
 import { StackedChart } from './stacked-chart.js';
 import { Badge, cellsOf, type Column, Table } from './table.js';
 
 const NOTHING: [string, string] = ['Nothing was refused', 'Every request in this period fitted its limits.'];
 
 export function useRefusals(groupBy: string, overTime = false): Loading<Answer & { range: Range }> {
-  const { place, get } = useConsole();
-  return useLoading(questionOf(place), async () => {
-    const range = rangeOf(place);
+  const { viewState, get } = useConsole();
+  return useLoading(loadKeyOf(viewState), async () => {
+    const range = rangeOf(viewState);
     const series = overTime && { interval: range.interval, shadow: 'false' };
-    const query = { ...place.filters, ...periodQuery(range), group_by: groupBy, limit: 10_000, ...series };
+    const query = { ...viewState.filters, ...periodQuery(range), group_by: groupBy, limit: 10_000, ...series };
     return { ...(await get<Answer>('v1/refusals', query)), range };
   });
 }

@@ -9,7 +9,7 @@ import { Health, HealthLight } from './health.js';
 import { Link } from './link.js';
 import { Operations } from './operations.js';
 import { Overview } from './overview.js';
-import { usePlace } from './place.js';
+import { useViewState } from './view-state.js';
 import { recentAttributes } from './recent-charges.js';
 import { Reconciliations } from './reconciliations.js';
 import { Refusals } from './refusals.js';
@@ -37,16 +37,16 @@ const VIEWS: View[] = [
 ];
 
 export function Shell({ session, onSignOut }: { session: Session; onSignOut: () => void }): VNode {
-  const place = usePlace();
+  const viewState = useViewState();
   const [attributes, setAttributes] = useState<string[]>([]);
   useEffect(() => void recentAttributes(session).then(setAttributes), [session]);
   const { role, name, tenant_id, pin } = session.me;
   const views = VIEWS.filter(({ roles }) => roles?.includes(role) ?? true);
-  const view = views.find((each) => each.name === place.get('view')) ?? (views[0] as View);
+  const view = views.find((each) => each.name === viewState.get('view')) ?? (views[0] as View);
   const bounds = { ...(tenant_id && { tenant_id }), ...(pin as Record<string, string> | undefined) };
   useEffect(() => void (document.title = `${words(view.name)} · Earmark`), [view]);
   return (
-    <ConsoleContext.Provider value={{ ...session, place, attributes }}>
+    <ConsoleContext.Provider value={{ ...session, viewState, attributes }}>
       <header class="top">
         <Brand />
         <nav aria-label="Views">

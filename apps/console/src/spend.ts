@@ -1,7 +1,7 @@
 import { formatMoney, parseMoney } from '#contracts/money';
 import type { SpendAnswer, SpendRow } from '#contracts/spend';
 import type { Context } from './context.js';
-import type { Place } from './place.js';
+import type { ViewState } from './view-state.js';
 import { periodQuery, type Range, rangeOf } from './range.js';
 
 /** One colour each; the rest are stacked as one. */
@@ -16,20 +16,20 @@ export const valueOf = (row: SpendRow, attribute: string): string | undefined =>
 const filterOn = (name: string): string =>
   /^(?:tenant_id|operation_id|outcome|attempt)$/.test(name) ? name : `attribute/${name}`;
 
-function spendQuery({ filters }: Place, range: Range): Record<string, string> {
+function spendQuery({ filters }: ViewState, range: Range): Record<string, string> {
   return {
     ...Object.fromEntries(Object.entries(filters).map(([name, value]) => [filterOn(name), value])),
     ...periodQuery(range),
   };
 }
 
-export async function totalSpend({ get, place }: Context, range: Range): Promise<SpendRow> {
-  return (await get<SpendAnswer>('v1/spend', spendQuery(place, range))).rows[0] as SpendRow;
+export async function totalSpend({ get, viewState }: Context, range: Range): Promise<SpendRow> {
+  return (await get<SpendAnswer>('v1/spend', spendQuery(viewState, range))).rows[0] as SpendRow;
 }
 
 /** The dearest groups. */
-export function spendBy({ get, place }: Context, groupBy: readonly string[], top: number): Promise<SpendAnswer> {
-  return get('v1/spend', { ...spendQuery(place, rangeOf(place)), group_by: groupBy.join(), top });
+export function spendBy({ get, viewState }: Context, groupBy: readonly string[], top: number): Promise<SpendAnswer> {
+  return get('v1/spend', { ...spendQuery(viewState, rangeOf(viewState)), group_by: groupBy.join(), top });
 }
 
 export interface Slice {
@@ -49,10 +49,10 @@ export interface Stacks {
 
 /** The dearest groups in each period, and the rest as one: a small answer, however many groups there are. */
 export async function spendOverTime(context: Context, attribute: string): Promise<Stacks> {
-  const range = rangeOf(context.place);
+  const range = rangeOf(context.viewState);
   const { rows: dearest, position } = await spendBy(context, [attribute], MAX_GROUPS + 2);
   const groups = dearest.flatMap((row) => valueOf(row, attribute) ?? []);
-  const query = { ...spendQuery(context.place, range), interval: range.interval, as_of: position };
+  const query = { ...spendQuery(context.viewState, range), interval: range.interval, as_of: position };
   const [totals, parts] = await Promise.all([
     context.get<SpendAnswer>('v1/spend', query),
     groups.length > 0

@@ -65,7 +65,7 @@ async function loadEvents({ me, get }: Context, operation_id: string, tenant_id?
 }
 
 function Story({ events }: { events: Happening[] }): VNode {
-  const zone = zoneOf(useConsole().place);
+  const zone = zoneOf(useConsole().viewState);
   const [{ tenant_id, operation_id, ...first }] = events as [Happening];
   const facts = { operation_id, tenant_id, ...(first.type === 'Reserved' && first.data.attributes) };
   return (

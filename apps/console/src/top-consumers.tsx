@@ -6,8 +6,8 @@ import { AttributePicker } from './filters.js';
 import { costOf, count, percent, share, words } from './format.js';
 import { Link } from './link.js';
 import { useLoading } from './loading.js';
-import { filtering } from './place.js';
-import { questionOf, rangeOf } from './range.js';
+import { filtering } from './view-state.js';
+import { loadKeyOf, rangeOf } from './range.js';
 import { NOT_SET, spendBy, totalSpend, valueOf } from './spend.js';
 import { cellsOf, type Column, Table } from './table.js';
 
@@ -59,15 +59,16 @@ function columnsOf(groups: readonly string[], total: SpendRow): Column<SpendRow>
 
 export function TopConsumers(): VNode {
   const context = useConsole();
-  const { place, me } = context;
-  const attribute = place.get('top') ?? 'team_id';
+  const { viewState, me } = context;
+  const attribute = viewState.get('top') ?? 'team_id';
   // Each tenant names its own teams and users, so two tenants' "support" are two consumers.
-  const ofTenant = attribute.endsWith('_id') && attribute !== 'tenant_id' && !me.tenant_id && !place.filters.tenant_id;
+  const ofTenant =
+    attribute.endsWith('_id') && attribute !== 'tenant_id' && !me.tenant_id && !viewState.filters.tenant_id;
   const groups = ofTenant ? [attribute, 'tenant_id'] : [attribute];
-  const loading = useLoading([questionOf(place), attribute], async () => {
+  const loading = useLoading([loadKeyOf(viewState), attribute], async () => {
     const [{ rows }, total] = await Promise.all([
       spendBy(context, groups, MAX_ROWS),
-      totalSpend(context, rangeOf(place)),
+      totalSpend(context, rangeOf(viewState)),
     ]);
     return { rows, columns: columnsOf(groups, total) };
   });
@@ -75,7 +76,7 @@ export function TopConsumers(): VNode {
     <Card
       title="Top consumers"
       loading={loading}
-      controls={<AttributePicker label="By" value={attribute} onPick={(top) => place.go({ top })} />}
+      controls={<AttributePicker label="By" value={attribute} onPick={(top) => viewState.go({ top })} />}
       csv={({ columns, rows }) => cellsOf(columns, rows)}
       empty={['No spend in this period', 'Those who spend most will be listed here.']}
     >

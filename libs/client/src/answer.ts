@@ -61,6 +61,6 @@ export function isInDoubt(answer: Answer): boolean {
 }
 
 /** Whether a command that ran into this problem may have taken effect. */
-export function leavesDoubt({ reason_code: code }: Problem): boolean {
+export function mayHaveCommitted({ reason_code: code }: Problem): boolean {
   return code === 'ledger_unavailable' || code === 'internal_error';
 }

@@ -1,4 +1,4 @@
-import { type Answer, leavesDoubt, ownAnswer, retryAfterMs } from './answer.js';
+import { type Answer, mayHaveCommitted, ownAnswer, retryAfterMs } from './answer.js';
 import type { Transport } from './transport.js';
 import type { Command, Problem } from './wire.js';
 
@@ -26,7 +26,7 @@ interface Pending {
   readonly resolve: (answer: Answer) => void;
   tries: number;
   /** The newest answer to a try that may have taken effect. A later "not now" must not hide it. */
-  doubt: Answer | undefined;
+  commitUnknown: Answer | undefined;
   /** The same operation's next command, which starts when this one is answered. */
   next: Pending | undefined;
 }
@@ -68,7 +68,7 @@ export class Batcher {
         deadlineMs: performance.now() + waitMs + (retries + 1) * this.patience.timeoutMs,
         resolve,
         tries: 0,
-        doubt: undefined,
+        commitUnknown: undefined,
         next: undefined,
       };
       this.pending++;
@@ -107,7 +107,7 @@ export class Batcher {
         else
           this.finish(
             item,
-            item.doubt ?? ownAnswer(503, 'overloaded', 'Earmark is not keeping up with this client', true),
+            item.commitUnknown ?? ownAnswer(503, 'overloaded', 'Earmark is not keeping up with this client', true),
           );
       }
       this.queue.splice(0, taken);
@@ -158,10 +158,10 @@ export class Batcher {
         continue;
       }
       this.transport.leave(node);
-      if (!answer.unsent && leavesDoubt(answer.body as Problem)) item.doubt = answer;
+      if (!answer.unsent && mayHaveCommitted(answer.body as Problem)) item.commitUnknown = answer;
       const pauseMs = Math.max(retryAfterMs(answer), backoffMs(++item.tries));
       if (item.tries > item.retries || performance.now() + pauseMs > item.deadlineMs) {
-        this.finish(item, item.doubt ?? { ...answer, unsent: true });
+        this.finish(item, item.commitUnknown ?? { ...answer, unsent: true });
         continue;
       }
       again.push(item);

@@ -11,7 +11,6 @@ export type { EarmarkOptions, ReserveRequest, Written } from './commands.js';
 export type { FetchOptions, Labels } from './governed-fetch.js';
 export type { JournalOptions } from './journal.js';
 export type { AttemptRequest, Ending, Report, RunRequest } from './lease.js';
-export { estimateTokens } from './prompt-size.js';
 export type { Operation, RunOptions, RunResult, Work } from './run.js';
 export type * from './wire.js';
 

@@ -1,4 +1,4 @@
-import { type Admission, EarmarkError, leavesDoubt, type Refusal } from './answer.js';
+import { type Admission, EarmarkError, mayHaveCommitted, type Refusal } from './answer.js';
 import type { Commands, ReserveRequest, Written } from './commands.js';
 import type { AttemptBody, SettleBody } from './wire.js';
 
@@ -72,7 +72,7 @@ export class Lease {
     const decision = await this.admit({ degradable, wait_ms, ...request });
     this.live = decision.ok;
     // It may have been admitted with the answer lost, and an ending would then charge it at its estimate.
-    if (!decision.ok && leavesDoubt(decision)) await this.amend({ outcome: 'declined' });
+    if (!decision.ok && mayHaveCommitted(decision)) await this.amend({ outcome: 'declined' });
     return decision;
   }
 

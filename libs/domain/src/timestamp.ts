@@ -1,11 +1,7 @@
-const recent = new Map<number, string>();
+import { LRUCache } from 'lru-cache';
 
-/** RFC 3339 in UTC. A batch writes the same few instants many times, and formatting a date is slow. */
-export function timestamp(timeMs: number): string {
-  let text = recent.get(timeMs);
-  if (text === undefined) {
-    if (recent.size >= 256) recent.clear();
-    recent.set(timeMs, (text = new Date(timeMs).toISOString()));
-  }
-  return text;
-}
+/** A batch writes the same few instants many times, and formatting a date is slow. */
+const formatted = new LRUCache<number, string>({ max: 256, memoMethod: (timeMs) => new Date(timeMs).toISOString() });
+
+/** RFC 3339 in UTC. */
+export const timestamp = (timeMs: number): string => formatted.memo(timeMs);

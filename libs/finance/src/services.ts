@@ -14,7 +14,7 @@ import { Semaphore } from '#postgres/semaphore';
 import { adjust } from './corrections/adjustments.js';
 import { reprice } from './corrections/reprice.js';
 import { reconcile } from './reconciliation/reconcile.js';
-import { listReconciliations } from './reconciliation/reconciliation-history.js';
+import { listReconciliations } from '#postgres/reconciliations';
 import { closeMonth, listCloses } from './statements/close.js';
 import { chargeback, focus, type Sheet } from './statements/spend-export.js';
 import { readStatements } from './statements/statements.js';

@@ -138,3 +138,12 @@ export async function transaction<Result>(session: Queryable, job: () => Promise
     throw error;
   }
 }
+
+export type Pages<Row> = AsyncGenerator<Row[]>;
+
+/** Reads a query's rows through a cursor, 1,000 at a time, with no transaction left open. */
+export async function* readPages<Row extends object>(session: Queryable, query: string): Pages<Row> {
+  await session.query(`declare pages cursor with hold for ${query}`);
+  for (let rows; (rows = await session.query<Row>('fetch 1000 from pages')).length > 0;) yield rows;
+  await session.query('close pages');
+}

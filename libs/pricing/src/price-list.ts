@@ -8,7 +8,7 @@ import { billedModel } from './billed-model.js';
 import { UNIT_RESOURCES } from './bundled-list.js';
 import { type PriceCard, PriceCards } from './price-cards.js';
 import { readProviderUsage } from './provider-usage.js';
-import { FINE, tally } from './rate-table.js';
+import { FINE, sumCost } from './rate-table.js';
 
 const KEPT_UNLESS_ZERO = [...CACHE_RESOURCES, ...UNIT_RESOURCES];
 const STANDARD_TIERS = new Set<string | undefined>(['default', 'standard', 'auto']);
@@ -23,7 +23,7 @@ function bareLine(model: string | undefined, { provider }: PriceCard): Line {
 
 /** Prices `counts`, and records them as `usage`, which may leave out the finer classes. */
 function chargeLine(counts: Usage, usage: Usage, model: string | undefined, card: PriceCard): Priced {
-  const { sum, rates, unpriced } = tally(card, counts, false);
+  const { sum, rates, unpriced } = sumCost(card, counts, false);
   const line = bareLine(model, card);
   if (rates) line.rates = rates;
   if (rates && card.entry !== undefined && card.entry !== model) line.priced_as = card.entry;
@@ -70,7 +70,7 @@ export function createPrices(policy: Pick<SharedPolicy, 'prices' | 'discounts'>)
 
     estimate(usage, attributes, timeMs) {
       if (usage.cost !== undefined) return parseMoney(usage.cost);
-      const { sum, unpriced } = tally(cardOf(attributes, timeMs), usage, true);
+      const { sum, unpriced } = sumCost(cardOf(attributes, timeMs), usage, true);
       return unpriced ? 'unpriced' : sum && (sum + FINE - 1n) / FINE;
     },
 

@@ -38,7 +38,7 @@ export interface Report {
 }
 
 /** An object of the body, and the field at which it stands. */
-interface Place {
+interface NestedObject {
   readonly fields: Fields;
   readonly path: string;
 }
@@ -58,17 +58,17 @@ function camelCased(value: unknown, depth: number): unknown {
 }
 
 /** The usage object, then the objects around it from the inside out. */
-function locate(place: Place, depth: number): Place[] | undefined {
+function locate(object: NestedObject, depth: number): NestedObject[] | undefined {
   for (const name of depth < MAX_DEPTH ? ENVELOPES : []) {
-    const fields = place.fields[name];
-    const found = isFields(fields) && locate({ fields, path: `${place.path}.${name}` }, depth + 1);
-    if (found) return [...found, place];
+    const fields = object.fields[name];
+    const found = isFields(fields) && locate({ fields, path: `${object.path}.${name}` }, depth + 1);
+    if (found) return [...found, object];
   }
-  return shapeOf(place.fields) && [place];
+  return shapeOf(object.fields) && [object];
 }
 
-function readText(places: readonly Place[], ...names: string[]): string | undefined {
-  for (const { fields, path } of places) {
+function readText(objects: readonly NestedObject[], ...names: string[]): string | undefined {
+  for (const { fields, path } of objects) {
     for (const name of names) {
       // Bedrock writes its service tier as { type }.
       const given = fields[name];
@@ -88,7 +88,7 @@ function checkCount(value: unknown, field: string, whole = true): number {
   throw fault(field, `must be a ${whole ? 'whole ' : ''}number from 0 to ${MAX_COUNT}`);
 }
 
-function extract({ fields, path }: Place, { provider, extractor }: Shape): Record<string, number> {
+function extract({ fields, path }: NestedObject, { provider, extractor }: Shape): Record<string, number> {
   // The extractor passes over an optional count that is not a number, which would bill it as zero.
   for (const { path: steps, dest, required } of extractor.mappings) {
     const names = typeof steps === 'string' ? [steps] : steps;
@@ -104,11 +104,11 @@ function extract({ fields, path }: Place, { provider, extractor }: Shape): Recor
   }
 }
 
-function readCounts(place: Place): Record<string, number> {
-  const { fields, path } = place;
+function readCounts(object: NestedObject): Record<string, number> {
+  const { fields, path } = object;
   const shape = shapeOf(fields);
   if (!shape) throw fault(path, 'holds no token counts');
-  const counts = extract(place, shape);
+  const counts = extract(object, shape);
   if (counts.audio_seconds) counts.audio_seconds = Math.ceil(counts.audio_seconds);
   if (fields.prompt_tokens !== undefined && (fields.total_tokens ?? null) !== null) {
     // Gemini's and xAI's chat endpoints leave thinking out of completion_tokens, but not out of the total.
@@ -126,13 +126,13 @@ function readCounts(place: Place): Record<string, number> {
 }
 
 /** Anthropic's top-level counts leave out compaction and advisors, and name only the model that gave the answer. */
-function withIterations(call: Reading, { fields: { iterations }, path }: Place): Report['readings'] {
+function withIterations(call: Reading, { fields: { iterations }, path }: NestedObject): Report['readings'] {
   if ((iterations ?? null) === null) return [call];
   if (!Array.isArray(iterations) || iterations.length > MAX_ITERATIONS || !iterations.every(isFields))
     throw fault(`${path}.iterations`, `must be a list of at most ${MAX_ITERATIONS} usage objects`);
   const steps = iterations.map((fields, index) => {
-    const place = { fields, path: `${path}.iterations.${index}` };
-    return { type: fields.type, model: readText([place], 'model'), counts: readCounts(place) };
+    const object = { fields, path: `${path}.iterations.${index}` };
+    return { type: fields.type, model: readText([object], 'model'), counts: readCounts(object) };
   });
   const sampling = steps.filter(({ type }) => type === 'message' || type === 'fallback_message');
   const fallback = sampling.find(({ type }) => type === 'fallback_message')?.model;
@@ -155,14 +155,14 @@ function withIterations(call: Reading, { fields: { iterations }, path }: Place):
 /** Reads a response, a usage object or a stream's last event. Throws a Fault that names the field at fault. */
 export function readProviderUsage(body: Fields): Report {
   const snakeCased = 'usage_metadata' in body || 'prompt_token_count' in body;
-  const places = locate({ fields: snakeCased ? (camelCased(body, MAX_DEPTH) as Fields) : body, path: FIELD }, 0);
-  if (!places) {
+  const objects = locate({ fields: snakeCased ? (camelCased(body, MAX_DEPTH) as Fields) : body, path: FIELD }, 0);
+  if (!objects) {
     throw fault(
       FIELD,
       "holds no usage; send the provider's response, its usage object or the stream event that has it",
     );
   }
-  const usage = places[0]!;
-  const call = { model: readText(places, 'model', 'modelVersion'), counts: readCounts(usage) };
-  return { serviceTier: readText(places, 'service_tier', 'serviceTier'), readings: withIterations(call, usage) };
+  const usage = objects[0]!;
+  const call = { model: readText(objects, 'model', 'modelVersion'), counts: readCounts(usage) };
+  return { serviceTier: readText(objects, 'service_tier', 'serviceTier'), readings: withIterations(call, usage) };
 }

@@ -35,10 +35,10 @@ export const TOKEN_CLASSES: Readonly<Record<string, readonly string[]>> = {
   output_tokens: [],
 };
 
-export interface Tally {
+export interface CostSum {
   /** In 10⁻¹⁸ USD. Undefined if nothing had a price. */
   sum: bigint | undefined;
-  /** The rates that were applied. Shared between charges, so never changed. */
+  /** The rates that were applied. */
   rates: Labels | undefined;
   unpriced: boolean;
 }
@@ -52,13 +52,9 @@ interface PricedClass {
   readonly saving: boolean;
 }
 
-/** Pricing is synchronous, so one scratch list serves every call. */
-const left = new Float64Array(Object.keys(TOKEN_CLASSES).length);
-
 /** One model's token rates at one context size. A class with no rate is billed as the class it is within. */
 export class RateTable {
   private readonly classes: readonly PricedClass[];
-  private readonly labels = new Map<number, Labels>();
   private readonly lacksInput: boolean;
   private readonly lacksOutput: boolean;
   /** A fee for each call that used tokens. */
@@ -80,39 +76,30 @@ export class RateTable {
     this.fee = rates.get('requests');
   }
 
-  tally(counts: Usage, upperBound: boolean): Tally {
+  sumCost(counts: Usage, upperBound: boolean): CostSum {
     const { classes } = this;
     const input = counts.input_tokens as number | undefined;
     const output = counts.output_tokens as number | undefined;
     const unpriced = (this.lacksInput && !!input) || (this.lacksOutput && !!output);
-    for (let index = 0; index < classes.length; index++) left[index] = (counts[classes[index]!.name] as number) ?? 0;
+    const left = classes.map(({ name }) => (counts[name] as number) ?? 0);
     let sum = 0n;
-    let applied = 0;
+    let rates: Labels | undefined;
     for (let index = 0; index < classes.length; index++) {
-      const { rate, within, saving } = classes[index]!;
+      const { name, rate, within, saving } = classes[index]!;
       let count = left[index]!;
       if (count <= 0 || (upperBound && saving)) continue;
       for (const wider of within) count = Math.min(count, left[wider]!);
       if (count <= 0) continue;
       for (const wider of within) left[wider]! -= count;
       sum += BigInt(count) * rate.each;
-      applied |= 1 << index;
+      (rates ??= {})[name] = rate.label;
     }
-    if (applied === 0) {
+    if (!rates) {
       const explicitZero = !unpriced && classes.length > 0 && (input ?? output) !== undefined;
       return { sum: explicitZero ? 0n : undefined, rates: undefined, unpriced };
     }
-    return { sum: this.fee ? sum + this.fee.each : sum, rates: this.labelsOf(applied), unpriced };
-  }
-
-  private labelsOf(applied: number): Labels {
-    let labels = this.labels.get(applied);
-    if (labels) return labels;
-    const used = this.classes.filter((_, index) => applied & (1 << index));
-    labels = Object.fromEntries(used.map(({ name, rate }) => [name, rate.label]));
-    if (this.fee) labels.requests = this.fee.label;
-    this.labels.set(applied, Object.freeze(labels));
-    return labels;
+    if (this.fee) rates.requests = this.fee.label;
+    return { sum: sum + (this.fee?.each ?? 0n), rates, unpriced };
   }
 }
 
@@ -125,11 +112,11 @@ export interface Tariff {
 }
 
 /** A tier is a cliff: once all input is strictly above it, every token of the call has its rates. */
-export function tally({ tables, units }: Tariff, counts: Usage, upperBound: boolean): Tally {
+export function sumCost({ tables, units }: Tariff, counts: Usage, upperBound: boolean): CostSum {
   const input = (counts.input_tokens as number | undefined) ?? 0;
   let tier = 0;
   while (tier < tables.length - 1 && input <= tables[tier]!.aboveInputTokens) tier++;
-  const result = tables[tier]!.tally(counts, upperBound);
+  const result = tables[tier]!.sumCost(counts, upperBound);
   if (units.length === 0) return result;
   for (const resource in counts) {
     if (resource === 'input_tokens' || resource === 'output_tokens') continue;
@@ -139,7 +126,7 @@ export function tally({ tables, units }: Tariff, counts: Usage, upperBound: bool
     result.sum ??= 0n;
     if (count <= 0) continue;
     result.sum += BigInt(count) * rate.each;
-    result.rates = { ...result.rates, [resource]: rate.label };
+    (result.rates ??= {})[resource] = rate.label;
   }
   return result;
 }

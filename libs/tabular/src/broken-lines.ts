@@ -1,5 +1,5 @@
 import { type Fault, invalid } from '#contracts/problem';
-import type { Header, Row, Spelling } from './row.js';
+import type { Header, Row, TableFormat } from './row.js';
 import { isTime } from './written-time.js';
 
 export const LINE_BREAK = /\r\n|\n|\r/;
@@ -15,14 +15,14 @@ export class BrokenLines {
 
   constructor(
     header: Header,
-    private readonly spelling: Spelling,
+    private readonly format: TableFormat,
   ) {
     this.width = header.names.findLastIndex(Boolean) + 1;
   }
 
   /** Takes a row of several lines. A stray quote makes one cell of all that lies before the next quote. */
   requireOneRow(row: Row): void {
-    const { separator, timeColumn } = this.spelling;
+    const { separator, timeColumn } = this.format;
     // The parser keeps the opening quote of a cell that goes on after its closing one.
     const byWidth = timeColumn === undefined || row.cells.some((cell) => cell.startsWith('"') && LINE_BREAK.test(cell));
     const isRow = (cells: string[]): boolean =>
@@ -55,7 +55,7 @@ export class BrokenLines {
   }
 
   private cut({ line, cells }: Row): Fault {
-    const message = `has ${cells.length} of ${this.width} cells, and may be cut short: complete it, with a ${JSON.stringify(this.spelling.separator)} for each empty cell`;
+    const message = `has ${cells.length} of ${this.width} cells, and may be cut short: complete it, with a ${JSON.stringify(this.format.separator)} for each empty cell`;
     return invalid({ line, field: 'row', message });
   }
 }

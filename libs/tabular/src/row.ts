@@ -1,16 +1,16 @@
 import { DOLLAR } from '#contracts/money';
 import { type Fault, type FieldError, invalid } from '#contracts/problem';
-import { Convention, Unreadable } from './convention.js';
+import { Convention, CellError } from './convention.js';
 import {
   type Amount,
   foreignCurrency,
   type Mark,
-  type Marks,
+  type DecimalMarkChoice,
   otherCurrency,
   readAmount,
   readCount,
 } from './written-number.js';
-import { isTime, type Order, readTime, type Ways, type YearPlace } from './written-time.js';
+import { isTime, type Order, readTime, type FormatChoice, type YearPosition } from './written-time.js';
 
 /** A column is asked for by its name, in which case, spacing and punctuation do not count, or by its index. */
 export type Column = string | number;
@@ -75,17 +75,17 @@ export class Header {
 }
 
 /** What one file has shown so far of how it writes numbers and dates. */
-export class Spelling {
+export class TableFormat {
   readonly mark = new Convention<Mark>();
   readonly order = new Convention<Order>();
-  readonly year = new Convention<YearPlace>();
+  readonly year = new Convention<YearPosition>();
   /** The first column that was read as a time. */
   timeColumn: number | undefined;
 
   constructor(readonly separator: string) {}
 
-  get doubt(): FieldError | undefined {
-    return this.mark.doubt ?? this.year.doubt ?? this.order.doubt;
+  get ambiguity(): FieldError | undefined {
+    return this.mark.ambiguity ?? this.year.ambiguity ?? this.order.ambiguity;
   }
 }
 
@@ -107,11 +107,11 @@ export class Row {
     readonly line: number,
     readonly cells: readonly string[],
     private readonly header: Header,
-    private readonly spelling: Spelling,
+    private readonly format: TableFormat,
   ) {}
 
   get isDated(): boolean {
-    const { timeColumn } = this.spelling;
+    const { timeColumn } = this.format;
     return timeColumn === undefined ? this.cells.some((cell) => isTime(cell)) : isTime(this.cells[timeColumn]);
   }
 
@@ -147,20 +147,24 @@ export class Row {
 
   /** In milliseconds since 1970. */
   time(column: Column): number | undefined {
-    const ways = <Way extends string>(convention: Convention<Way>, standIn: Way, rival: string): Ways<Way> => ({
+    const ways = <Way extends string>(
+      convention: Convention<Way>,
+      provisional: Way,
+      rival: string,
+    ): FormatChoice<Way> => ({
       show: (way) => convention.show(way),
       choose: (usual) =>
         convention.choose(
-          standIn,
+          provisional,
           () => this.error(column, `could have the day or the ${rival} first: write dates as 2027-01-31`),
           usual,
         ),
     });
     const orders = {
-      day: ways(this.spelling.order, 'day first', 'month'),
-      year: ways(this.spelling.year, 'year last', 'year'),
+      day: ways(this.format.order, 'day first', 'month'),
+      year: ways(this.format.year, 'year last', 'year'),
     };
-    this.spelling.timeColumn ??= this.header.indexOf(column);
+    this.format.timeColumn ??= this.header.indexOf(column);
     const timeMs = this.read(column, (text) => readTime(text, orders));
     this.timeMs ??= timeMs;
     return timeMs;
@@ -183,14 +187,14 @@ export class Row {
     return { line: this.line, field, message: value ? `${JSON.stringify(value)} ${message}` : message };
   }
 
-  private marks(column: Column): Marks {
-    const { mark, separator } = this.spelling;
-    const doubt = (): FieldError =>
+  private marks(column: Column): DecimalMarkChoice {
+    const { mark, separator } = this.format;
+    const ambiguity = (): FieldError =>
       this.error(column, 'could have a decimal or a thousands separator: write numbers as 1234 or 1.2340');
     return {
       show: (way) => mark.show(way),
       // Programs that separate cells with commas write a decimal point.
-      choose: (written) => mark.choose(written, doubt, separator === ',' && written === '.' ? '.' : undefined),
+      choose: (written) => mark.choose(written, ambiguity, separator === ',' && written === '.' ? '.' : undefined),
     };
   }
 
@@ -200,7 +204,7 @@ export class Row {
     try {
       return reader(text);
     } catch (error) {
-      throw error instanceof Unreadable ? this.fault(column, error.message) : error;
+      throw error instanceof CellError ? this.fault(column, error.message) : error;
     }
   }
 }

@@ -3,7 +3,7 @@ import { CsvError, type Options, parse } from 'csv-parse';
 import { parse as parseAll } from 'csv-parse/sync';
 import { Fault, invalid } from '#contracts/problem';
 import { BrokenLines, LINE_BREAK } from './broken-lines.js';
-import { Header, Row, Spelling, SPREADSHEET_ERROR } from './row.js';
+import { Header, Row, TableFormat, SPREADSHEET_ERROR } from './row.js';
 import { Totals } from './totals.js';
 import { isTime } from './written-time.js';
 
@@ -108,9 +108,9 @@ export async function* readTable<Item>(input: AsyncIterable<Uint8Array>, layout:
   const { head, whole } = await peek(input);
   const { header, separator, read } = findHeader(head, layout);
   const width = header.names.length;
-  const spelling = new Spelling(separator);
-  const totals = new Totals(header, spelling);
-  const broken = new BrokenLines(header, spelling);
+  const format = new TableFormat(separator);
+  const totals = new Totals(header, format);
+  const broken = new BrokenLines(header, format);
   const attempt = (row: Row): Item | Fault | undefined => {
     try {
       if (row.cells.length > width && row.cells.slice(width).some((cell) => cell.trim())) {
@@ -153,16 +153,16 @@ export async function* readTable<Item>(input: AsyncIterable<Uint8Array>, layout:
       linesRead += linesOf(cells);
       recordsRead++;
       if (line <= header.line || !cells.some((cell) => cell.trim()) || header.isRepeatedBy(cells)) continue;
-      const row = new Row(line, cells, header, spelling);
+      const row = new Row(line, cells, header, format);
       const result = attempt(row);
       if (linesRead > line) broken.requireOneRow(row);
       lastLine = line;
-      if (spelling.doubt) {
+      if (format.ambiguity) {
         if (waiting.push(row) * width > MAX_WAITING_CELLS) break;
         continue;
       }
       for (const waited of waiting.splice(0)) {
-        const earlier = new Row(waited.line, waited.cells, header, spelling);
+        const earlier = new Row(waited.line, waited.cells, header, format);
         const settled = itemOf(earlier, attempt(earlier));
         if (settled !== undefined) yield settled;
       }
@@ -178,7 +178,7 @@ export async function* readTable<Item>(input: AsyncIterable<Uint8Array>, layout:
     // Rows that were parsed before the fault, and not yet taken, are dropped with the stream.
     throw invalid({ line: linesRead + Number(error.records) - recordsRead + 1, field: 'row', message });
   }
-  if (spelling.doubt) throw invalid(spelling.doubt);
+  if (format.ambiguity) throw invalid(format.ambiguity);
   // In UTF-16 a zero byte follows the line break.
   broken.end(lastLine, /[\r\n]/.test(tail));
   totals.end();

@@ -1,6 +1,6 @@
 import { Fault, invalid } from '#contracts/problem';
 import { DAY_MS } from '#domain/limits/window';
-import type { Header, Row, Spelling } from './row.js';
+import type { Header, Row, TableFormat } from './row.js';
 import { type Sum, Sums } from './sums.js';
 import { isTime } from './written-time.js';
 
@@ -33,7 +33,7 @@ export class Totals {
 
   constructor(
     header: Header,
-    private readonly spelling: Spelling,
+    private readonly format: TableFormat,
   ) {
     this.modelColumn = header.names.findIndex((name) =>
       /^(?:model(?:[ _]?(?:name|id|version))?|line_item)$/i.test(name),
@@ -75,9 +75,7 @@ export class Totals {
     const isFirst = label.column === row.cells.findIndex((cell) => cell.trim());
     const isTotal = row.isDated
       ? label.plain && this.givesSum(row)
-      : (label.plain && isFirst) ||
-        label.column === this.spelling.timeColumn ||
-        this.givesSum(row, label.plain ? 1 : 2);
+      : (label.plain && isFirst) || label.column === this.format.timeColumn || this.givesSum(row, label.plain ? 1 : 2);
     if (isTotal) this.mark();
     return isTotal;
   }
@@ -134,7 +132,7 @@ export class Totals {
     for (let column = 0; column < this.previous.cells.length; column++) {
       const cell = cells[column] ?? '';
       const isFigure = (figures[column] ?? this.previous.figures[column]) !== undefined;
-      if (isFigure || column === this.spelling.timeColumn) continue;
+      if (isFigure || column === this.format.timeColumn) continue;
       if (cell === this.previous.cells[column]) keepsName ||= cell !== '';
       else if (cell !== '') return undefined;
       else if (emptied !== this.modelColumn) emptied = column;

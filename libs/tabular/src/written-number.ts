@@ -1,10 +1,10 @@
 import { DOLLAR, MAX_MONEY, MONEY_PLACES, roundMoney } from '#contracts/money';
-import { Unreadable } from './convention.js';
+import { CellError } from './convention.js';
 
 export type Mark = '.' | ',';
 
 /** What the file has shown about its decimal mark, and the question to it when a value leaves that open. */
-export interface Marks {
+export interface DecimalMarkChoice {
   show(mark: Mark): void;
   choose(written: Mark): Mark;
 }
@@ -38,7 +38,7 @@ export const otherCurrency = (name: string): string =>
 /** Takes off what a spreadsheet's currency and accounting formats put around a number. */
 function bare(text: string): string {
   const currency = foreignCurrency(text);
-  if (currency !== undefined) throw new Unreadable(otherCurrency(currency));
+  if (currency !== undefined) throw new CellError(otherCurrency(currency));
   return text
     .replace(/US\$|USD|\$/i, '')
     .replace(/\s+/g, ' ')
@@ -50,7 +50,7 @@ function bare(text: string): string {
     .replace(/^-$/, '0');
 }
 
-function decimalMark(digits: string, marks: Marks, isCount: boolean): Mark | undefined {
+function decimalMark(digits: string, marks: DecimalMarkChoice, isCount: boolean): Mark | undefined {
   const last = digits[Math.max(digits.lastIndexOf('.'), digits.lastIndexOf(','))] as Mark | undefined;
   if (last === undefined) return undefined;
   const either = EITHER.test(digits);
@@ -62,25 +62,25 @@ function decimalMark(digits: string, marks: Marks, isCount: boolean): Mark | und
 }
 
 /** Reads a number exactly, with either decimal mark, any grouping of thousands, an exponent, or a dollar sign. */
-export function readAmount(text: string, marks: Marks, isCount = false): Amount {
+export function readAmount(text: string, marks: DecimalMarkChoice, isCount = false): Amount {
   const [, sign, digits, exponent = '0'] = (text.length <= 100 && (PARTS.exec(text) ?? PARTS.exec(bare(text)))) || [];
-  if (digits === undefined) throw new Unreadable('is not a number');
+  if (digits === undefined) throw new CellError('is not a number');
   const hasExponent = exponent !== '0';
   const mark = hasExponent ? /[.,]/.exec(digits)?.[0] : decimalMark(digits, marks, isCount);
   const [whole = '', fraction = '', extra] = mark === undefined ? [digits] : digits.split(mark);
   const wellFormed = extra === undefined && /^\d*$/.test(fraction) && (/^\d*$/.test(whole) || GROUPED.test(whole));
-  if (!wellFormed) throw new Unreadable('is not a number');
+  if (!wellFormed) throw new CellError('is not a number');
   const value = roundMoney(`${sign}${whole.replace(/\D/g, '')}.${fraction}e${exponent}`);
   if (value === undefined || value > MAX_MONEY * 1000n || value < -MAX_MONEY * 1000n)
-    throw new Unreadable('is too large');
+    throw new CellError('is too large');
   const places = fraction.length - Number(exponent);
-  if (places < 0 && fraction !== '' && value !== 0n) throw new Unreadable(LOST_DIGITS);
+  if (places < 0 && fraction !== '' && value !== 0n) throw new CellError(LOST_DIGITS);
   return { value, places: Math.max(0, Math.min(MONEY_PLACES, places)) };
 }
 
-export function readCount(text: string, marks: Marks): number {
+export function readCount(text: string, marks: DecimalMarkChoice): number {
   if (/^\d{1,15}$/.test(text)) return Number(text);
   const { value } = readAmount(text, marks, true);
-  if (value % DOLLAR !== 0n) throw new Unreadable('is not a whole number');
+  if (value % DOLLAR !== 0n) throw new CellError('is not a whole number');
   return Number(value / DOLLAR);
 }

@@ -1,19 +1,19 @@
-import { Unreadable } from './convention.js';
+import { CellError } from './convention.js';
 import { LOST_DIGITS } from './written-number.js';
 
 export type Order = 'day first' | 'month first';
 
-export type YearPlace = 'year first' | 'year last';
+export type YearPosition = 'year first' | 'year last';
 
 /** What the file has shown about one way of writing dates, and the question to it when a date leaves that open. */
-export interface Ways<Way> {
+export interface FormatChoice<Way> {
   show(way: Way): void;
   choose(usual?: Way): Way;
 }
 
-export interface Orders {
-  readonly day: Ways<Order>;
-  readonly year: Ways<YearPlace>;
+export interface DateOrderChoices {
+  readonly day: FormatChoice<Order>;
+  readonly year: FormatChoice<YearPosition>;
 }
 
 const MONTHS = 'january february march april may june july august september october november december'.split(' ');
@@ -33,11 +33,11 @@ function monthNamed(word: string): number {
 }
 
 /** For a date such as 25-11-24. */
-function yearPlace(
+function yearPosition(
   [first, second, third]: [number, number, number],
-  years: Ways<YearPlace>,
-  usual?: YearPlace,
-): YearPlace {
+  years: FormatChoice<YearPosition>,
+  usual?: YearPosition,
+): YearPosition {
   if (first < EARLIEST_YEAR || second > 12 || third > 31) {
     years.show('year last');
     return 'year last';
@@ -46,11 +46,11 @@ function yearPlace(
   return years.choose(usual);
 }
 
-function yearMonthDay(date: string, orders: Orders): [string, number, number] {
+function yearMonthDay(date: string, orders: DateOrderChoices): [string, number, number] {
   const compact = /^(\d{4})(\d\d)(\d\d)$/.exec(date)?.slice(1);
   const plain = date.toLowerCase().replace(/^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |(?<=\d)(?:st|nd|rd|th)\b/g, '');
   const parts = compact ?? plain.split(/[-/., ]+/);
-  if (parts.length !== 3) throw new Unreadable(UNREADABLE);
+  if (parts.length !== 3) throw new CellError(UNREADABLE);
   const [a, b, c] = parts as [string, string, string];
   if (/^\d{4}$/.test(a)) return [a, monthNamed(b) || Number(b), Number(c)];
   if (monthNamed(a)) return [c, monthNamed(a), Number(b)];
@@ -60,7 +60,7 @@ function yearMonthDay(date: string, orders: Orders): [string, number, number] {
   const dotted = date.includes('.');
   if (
     c.length <= 2 &&
-    yearPlace([first, second, Number(c)], orders.year, dotted ? 'year last' : undefined) === 'year first'
+    yearPosition([first, second, Number(c)], orders.year, dotted ? 'year last' : undefined) === 'year first'
   )
     return [a, second, Number(c)];
   let order: Order = second > 12 ? 'month first' : 'day first';
@@ -70,17 +70,17 @@ function yearMonthDay(date: string, orders: Orders): [string, number, number] {
 }
 
 function timeOfDay([, hour, minute, second = '0', fraction = '', half, sign, zoneHour, zoneMinute]: string[]): number {
-  if (Number(hour) > (half ? 12 : 23) || Number(minute) > 59 || Number(second) > 59) throw new Unreadable(UNREADABLE);
+  if (Number(hour) > (half ? 12 : 23) || Number(minute) > 59 || Number(second) > 59) throw new CellError(UNREADABLE);
   if (Number(zoneHour) > MAX_ZONE_HOURS || Number(zoneMinute) > 59)
-    throw new Unreadable('has an offset that no time zone has');
+    throw new CellError('has an offset that no time zone has');
   const hours = half ? (Number(hour) % 12) + (half.toLowerCase() === 'p' ? 12 : 0) : Number(hour);
   const offset = (sign === '-' ? -1 : 1) * (Number(zoneHour ?? 0) * 60 + Number(zoneMinute ?? 0));
   return ((hours * 60 + Number(minute) - offset) * 60 + Number(second)) * 1000 + Number(`${fraction}000`.slice(0, 3));
 }
 
 /** Reads a date or time as milliseconds since 1970. One that names no zone is in UTC. */
-export function readTime(text: string, orders: Orders): number {
-  if (text.length > 64) throw new Unreadable(UNREADABLE);
+export function readTime(text: string, orders: DateOrderChoices): number {
+  if (text.length > 64) throw new CellError(UNREADABLE);
   const plainDay = PLAIN_ISO.exec(text)?.[1];
   if (plainDay) {
     const date = new Date(text);
@@ -93,16 +93,16 @@ export function readTime(text: string, orders: Orders): number {
     return Number(text.replace(/\D/g, '').slice(0, 10)) * 1000;
   if (/^[3-6]\d{4}(?:[.,]\d+)?$/.test(text))
     return Math.round((Number(text.replace(',', '.')) - SERIAL_EPOCH) * 86_400) * 1000;
-  if (/^[\d.,]+e\+?\d+$/i.test(text)) throw new Unreadable(LOST_DIGITS);
+  if (/^[\d.,]+e\+?\d+$/i.test(text)) throw new CellError(LOST_DIGITS);
   const clock = CLOCK.exec(text);
   const [year, month, day] = yearMonthDay(text.slice(0, clock?.index), orders);
   const date = new Date(Date.UTC(Number(year.length === 2 ? `20${year}` : year), month - 1, day));
   if (!/^(?:19|2\d)?\d\d$/.test(year) || date.getUTCMonth() !== month - 1 || date.getUTCDate() !== day)
-    throw new Unreadable(UNREADABLE);
+    throw new CellError(UNREADABLE);
   return date.getTime() + (clock ? timeOfDay(clock) : 0);
 }
 
-const ANY_ORDER: Orders = {
+const ANY_ORDER: DateOrderChoices = {
   day: { show: () => undefined, choose: () => 'day first' },
   year: { show: () => undefined, choose: () => 'year last' },
 };
@@ -111,7 +111,7 @@ export function isTime(text = ''): boolean {
   try {
     return /\d/.test(text) && Number.isFinite(readTime(text.trim(), ANY_ORDER));
   } catch (error) {
-    if (error instanceof Unreadable) return false;
+    if (error instanceof CellError) return false;
     throw error;
   }
 }

@@ -28,7 +28,7 @@ export function fixedPeriod(timeMs: number, lengthMs: number, offsetMs = 0): Per
 }
 
 /** The first instant of a date in a zone, also where the clocks repeat or skip midnight. */
-function dawn({ year, month, day }: DateTime, zone: Zone): number {
+function startOfDate({ year, month, day }: DateTime, zone: Zone): number {
   const midnights = DateTime.fromObject({ year, month, day }, { zone }).getPossibleOffsets();
   return Math.min(...midnights.map((midnight) => midnight.toMillis()));
 }
@@ -37,14 +37,17 @@ function calendarPeriod(timeMs: number, unit: 'day' | 'week' | 'month', zone: Zo
   const date = DateTime.fromMillis(timeMs, { zone }).setZone('utc', { keepLocalTime: true });
   const boundary = (periods: number): number => {
     const start = date.startOf(unit).plus({ [unit]: periods });
-    return dawn(unit === 'month' ? start.set({ day: Math.min(anchorDay, start.daysInMonth ?? 1) }) : start, zone);
+    return startOfDate(
+      unit === 'month' ? start.set({ day: Math.min(anchorDay, start.daysInMonth ?? 1) }) : start,
+      zone,
+    );
   };
   const first = boundary(0) > timeMs ? -1 : 0;
   return { startMs: boundary(first), endMs: boundary(first + 1) };
 }
 
-/** Zone arithmetic is slow and the same few periods are asked for again and again. */
-function remembering(periodAt: (timeMs: number) => Period): Window {
+/** Caches the latest periods, because zone arithmetic is slow. A keyed cache cannot find the period that contains a time. */
+function withRecentPeriods(periodAt: (timeMs: number) => Period): Window {
   const recent: Period[] = [];
   return {
     periodAt(timeMs) {
@@ -75,13 +78,12 @@ export function compileWindow(spelling: string, zone: string, anchorDay = 1): Wi
   }
   if (spelling !== 'hour' && spelling !== 'day' && spelling !== 'week' && spelling !== 'month') return UNENDING;
   const name = `${spelling} ${zone} ${anchorDay}`;
-  const window =
-    calendars.get(name) ??
-    remembering((timeMs) =>
-      spelling === 'hour'
-        ? hourPeriod(timeMs, zoneNamed(zone))
-        : calendarPeriod(timeMs, spelling, zoneNamed(zone), anchorDay),
-    );
+  const known = calendars.get(name);
+  if (known) return known;
+  const rules = zoneNamed(zone);
+  const window = withRecentPeriods((timeMs) =>
+    spelling === 'hour' ? hourPeriod(timeMs, rules) : calendarPeriod(timeMs, spelling, rules, anchorDay),
+  );
   calendars.set(name, window);
   return window;
 }

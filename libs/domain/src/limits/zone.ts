@@ -15,12 +15,7 @@ class BundledZone extends IANAZone {
   }
 }
 
-const zones = new Map<MomentZone, Zone>();
-
 export function zoneNamed(name: string): Zone {
   const rules = name === 'UTC' ? null : moment.tz.zone(name);
-  if (!rules) return Info.normalizeZone(name);
-  const zone = zones.get(rules) ?? new BundledZone(rules);
-  zones.set(rules, zone);
-  return zone;
+  return rules ? new BundledZone(rules) : Info.normalizeZone(name);
 }

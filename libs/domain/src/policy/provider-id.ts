@@ -1,3 +1,5 @@
+import { LRUCache } from 'lru-cache';
+
 /** Other usual names of the bundled price list's providers. Its own matching would take "my-openai-clone" for OpenAI. */
 const ALIASES: readonly [RegExp, string][] = [
   [/^(?:amazon|(?:aws|amazon)?bedrock(?:converse)?)$/, 'aws'],
@@ -11,21 +13,16 @@ const ALIASES: readonly [RegExp, string][] = [
   [/^voyage$/, 'voyageai'],
 ];
 
-const known = new Map<string, string>();
-const MAX_KNOWN = 1000;
+function resolveAlias(name: string): string {
+  const lower = name.toLowerCase();
+  const letters = lower.replace(/[ ._-]/g, '');
+  return ALIASES.find(([alias]) => alias.test(letters))?.[1] ?? lower;
+}
+
+const ids = new LRUCache<string, string>({ max: 1000, memoMethod: resolveAlias });
 
 /**
  * One spelling for each provider, so that `bedrock` in a request meets `aws` in a price or a rule. Counters are named by
  * it, so a new alias needs a replay.
  */
-export function providerId(name: string): string {
-  let id = known.get(name);
-  if (id === undefined) {
-    const lower = name.toLowerCase();
-    const letters = lower.replace(/[ ._-]/g, '');
-    id = ALIASES.find(([alias]) => alias.test(letters))?.[1] ?? lower;
-    if (known.size >= MAX_KNOWN) known.clear();
-    known.set(name, id);
-  }
-  return id;
-}
+export const providerId = (name: string): string => ids.memo(name);

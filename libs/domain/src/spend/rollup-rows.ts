@@ -24,14 +24,14 @@ export function rowWriter(
   labels: readonly string[],
   timed: boolean,
 ): (group: Group, rows: string[]) => void {
-  const placesOf = (names: readonly string[]): number[] => names.map((name) => labels.indexOf(name));
-  const [keyPlaces, restPlaces] = [placesOf(KEY_LABELS), placesOf(REST_LABELS)];
+  const indexesOf = (names: readonly string[]): number[] => names.map((name) => labels.indexOf(name));
+  const [keyIndexes, restIndexes] = [indexesOf(KEY_LABELS), indexesOf(REST_LABELS)];
   const head = ({ startMs, values }: Group, resource: string): string => {
     let [keys, rest, others] = ['', resource, ''];
-    for (const place of keyPlaces) keys += place < 0 ? ',""' : `,${quoted(values[place])}`;
-    for (const place of restPlaces) {
-      others += place < 0 ? ',""' : `,${quoted(values[place])}`;
-      if (place >= 0) rest += SEPARATOR + values[place];
+    for (const index of keyIndexes) keys += index < 0 ? ',""' : `,${quoted(values[index])}`;
+    for (const index of restIndexes) {
+      others += index < 0 ? ',""' : `,${quoted(values[index])}`;
+      if (index >= 0) rest += SEPARATOR + values[index];
     }
     if (rest.length > MAX_REST_LENGTH) rest = `#${digest(rest, 27)}`;
     return `(${startMs},${facet}${keys},${quoted(rest)}${others},${quoted(resource)}`;

@@ -57,11 +57,11 @@ function* regroup({ grain, labels }: Facet, summed: readonly Summed[]): Generato
     .filter((each) => labels.every((label) => each.labels.includes(label)))
     .toSorted((a, b) => a.groups.length - b.groups.length) as [Summed];
   if (source.grain === grain && source.labels === labels) return source.groups;
-  const places = labels.map((label) => source.labels.indexOf(label));
+  const indexes = labels.map((label) => source.labels.indexOf(label));
   const groups = new Groups();
   for (const slice of slices(source.groups)) {
     for (const group of slice) {
-      const values = places.map((place) => group.values[place] as string);
+      const values = indexes.map((index) => group.values[index] as string);
       groups.add(grain.periodAt(group.startMs).startMs, values, group);
     }
     yield [];

@@ -1,9 +1,9 @@
+import { LRUCache } from 'lru-cache';
 import type { TokenClass } from '#contracts/finance';
 import { stem } from '#pricing/billed-model';
 
-/** One spelling for a model's id, its dated snapshots and its display name. It is '' for no model. */
-export function modelKey(model: string | undefined): string {
-  const name = (model ?? '').trim().replace(/\s+/g, '-');
+function normalize(model: string): string {
+  const name = model.trim().replace(/\s+/g, '-');
   // OpenAI bills all the fine-tunes of a model, "ft:MODEL:owner:suffix:id", together as "ft-MODEL".
   const tuned = /^ft[:-]([^:]+)/i.exec(name)?.[1];
   if (tuned) return `ft-${stem(tuned)}`;
@@ -13,6 +13,11 @@ export function modelKey(model: string | undefined): string {
     .replace(/^claude-(\d(?:-\d)?)-(opus|sonnet|haiku)/, 'claude-$2-$1')
     .replace(/^(claude-[a-z]+-\d)-0$/, '$1');
 }
+
+const modelKeys = new LRUCache<string, string>({ max: 10_000, memoMethod: normalize });
+
+/** One spelling for a model's id, its dated snapshots and its display name. It is '' for no model. */
+export const modelKey = (model = ''): string => modelKeys.memo(model);
 
 /** OpenAI exports the usage of each of these apart from the others, and from completions, which is ''. */
 export const productOf = (model = ''): string =>

@@ -1,27 +1,20 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { EventData, StoredEvent } from '#contracts/events';
 import type { AdjustBody, Adjustment } from '#contracts/finance';
 import { Fault, invalid } from '#contracts/problem';
 import type { Usage } from '#contracts/usage';
 import { authorOf, type Caller } from '#domain/policy/caller';
 import { type CommandOf, privateStream } from '#domain/operation/command';
 import { withProvider } from '#domain/operation/quote';
-import { DAY_MS, type Period } from '#domain/limits/window';
+import { DAY_MS } from '#domain/limits/window';
 import type { Ledger } from '#ledger/ledger';
-import type { Database, Queryable } from '#postgres/database';
-import { EVENT_COLUMNS, readStreams } from '#postgres/read-events';
+import { readStreams } from '#postgres/read-events';
 import { dayOf, timeWithin } from '../utc-calendar.js';
-
-export type AdjustedEvent = Extract<StoredEvent, { type: 'Adjusted' }>;
 
 export interface Posting {
   readonly tenantId: string;
   readonly body: Omit<CommandOf<'adjust'>['body'], 'author'>;
 }
 
-const AT_ONCE = 1000;
-const LOCK_WAIT_MS = 60_000;
-const LOCK_POLL_MS = 200;
+const BATCH_SIZE = 1000;
 
 async function post(ledger: Ledger, caller: Caller, { tenantId, body }: Posting): Promise<Adjustment> {
   const operationId = privateStream('adjust', body.adjustment_id);
@@ -34,43 +27,12 @@ async function post(ledger: Ledger, caller: Caller, { tenantId, body }: Posting)
 /** Gives the last position written, or 0. Nothing is still on its way when it returns or throws. */
 export async function postAll(ledger: Ledger, caller: Caller, postings: readonly Posting[]): Promise<number> {
   let position = 0;
-  for (let from = 0; from < postings.length; from += AT_ONCE) {
-    const sent = postings.slice(from, from + AT_ONCE).map((posting) => post(ledger, caller, posting));
+  for (let from = 0; from < postings.length; from += BATCH_SIZE) {
+    const sent = postings.slice(from, from + BATCH_SIZE).map((posting) => post(ledger, caller, posting));
     await Promise.allSettled(sent);
     position = Math.max(position, ...(await Promise.all(sent)).map((posted) => posted.position));
   }
   return position;
-}
-
-/** Two runs that read the same books would each post the same corrections, so they take turns, on any nodes. */
-export async function oneAtATime<Result>(database: Database, job: () => Promise<Result>): Promise<Result> {
-  // Waiting inside Postgres would hold connections that the running job needs.
-  for (const untilMs = performance.now() + LOCK_WAIT_MS; performance.now() < untilMs; await sleep(LOCK_POLL_MS)) {
-    const done = await database.session(async (session) => {
-      const [lock] = await session.query<{ taken: boolean }>(
-        "select pg_try_advisory_lock(hashtextextended('earmark corrections', 0)) as taken",
-      );
-      return lock?.taken ? { result: await job() } : undefined;
-    });
-    if (done) return done.result;
-  }
-  throw new Fault('overloaded', 'Another reconciliation or repricing is being applied. Try again when it is done.');
-}
-
-/** The adjustments of one kind to a period's books, oldest first. */
-export function readAdjustments(
-  database: Queryable,
-  kind: EventData<'Adjusted'>['kind'],
-  { startMs, endMs }: Period,
-  position: number,
-): Promise<AdjustedEvent[]> {
-  return database.query<AdjustedEvent>(
-    `with dated as materialized (
-       select * from earmark.events
-       where type = 'Adjusted' and (data ->> 'used_at_ms')::bigint >= $1 and (data ->> 'used_at_ms')::bigint < $2
-     ) select ${EVENT_COLUMNS} from dated e where e.data ->> 'kind' = $3 and e.position <= $4 order by e.position`,
-    [startMs, endMs, kind, position],
-  );
 }
 
 async function postOwn(ledger: Ledger, caller: Caller, body: AdjustBody): Promise<Adjustment> {

@@ -5,7 +5,7 @@ import { DAY_MS, fixedPeriod, type Period } from '#domain/limits/window';
 import type { Database } from '#postgres/database';
 import { modelKey } from '../bills/model-names.js';
 import { dayOf } from '../utc-calendar.js';
-import { readAdjustments } from './adjustments.js';
+import { readAdjustments } from '#postgres/adjustments';
 
 const keyOf = (timeMs: number, { model }: Attributes): string => `${dayOf(timeMs)} ${modelKey(model)}`;
 

@@ -4,8 +4,9 @@ import { SEPARATOR } from '#contracts/text';
 import type { Caller } from '#domain/policy/caller';
 import { digest } from '#domain/digest';
 import type { Ledger } from '#ledger/ledger';
-import { oneAtATime, postAll, type Posting } from './adjustments.js';
-import { type LeftAlone, type Slot, type Survey, surveys } from './reprice-survey.js';
+import { withCorrectionsLock } from '#postgres/adjustments';
+import { postAll, type Posting } from './adjustments.js';
+import { type LeftAlone, type Slot, type PriceChanges, scanPriceChanges } from './price-changes.js';
 import { sum } from '../shares.js';
 
 function postingOf(
@@ -41,9 +42,9 @@ async function run(ledger: Ledger, caller: Caller, request: RepriceBody): Promis
   const { prices, policyVersion } = ledger.log.control;
   const period = { startMs: Date.parse(request.from), endMs: Date.parse(request.to) };
   const rows = new Map<string, Pick<Slot, 'tenantId' | 'attributes' | 'charges' | 'oldCost' | 'newCost'>>();
-  const leftAlone: Survey['leftAlone'] = {};
+  const leftAlone: PriceChanges['leftAlone'] = {};
   let [adjustments, position] = [0, 0];
-  for await (const found of surveys(ledger, request, period, prices)) {
+  for await (const found of scanPriceChanges(ledger, request, period, prices)) {
     const postings = request.apply ? found.slots.map((slot) => postingOf(slot, request, policyVersion)) : [];
     position = Math.max(found.position, await postAll(ledger, caller, postings));
     adjustments += postings.length;
@@ -81,5 +82,7 @@ async function run(ledger: Ledger, caller: Caller, request: RepriceBody): Promis
 
 /** Prices a range of days again under the current policy. What earlier runs posted counts, so a repeat changes nothing. */
 export function reprice(ledger: Ledger, caller: Caller, request: RepriceBody): Promise<Repricing> {
-  return request.apply ? oneAtATime(ledger.database, () => run(ledger, caller, request)) : run(ledger, caller, request);
+  return request.apply
+    ? withCorrectionsLock(ledger.database, () => run(ledger, caller, request))
+    : run(ledger, caller, request);
 }

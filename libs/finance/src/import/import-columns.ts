@@ -72,12 +72,12 @@ function fieldOf(name: string): { field: string; rank: number } | undefined {
 }
 
 /** Where a field goes: at the top of an event's data, or in a group such as `usage`. */
-export interface Place {
+export interface FieldPath {
   readonly group: string | undefined;
   readonly name: string;
 }
 
-function placeOf(field: string): Place {
+function pathOf(field: string): FieldPath {
   const [, group, name = field] = PREFIXED.exec(field) ?? [];
   // Any other wrong name is refused with the first row that has a value for it.
   if (name in Object.prototype) throw invalid({ field, message: NAME_RULE });
@@ -85,12 +85,12 @@ function placeOf(field: string): Place {
 }
 
 /** The place of a default, where any name that is not Earmark's own is a dimension. */
-export function defaultPlace(name: string): Place {
-  return placeOf(name === 'tenant_id' ? name : `${isSubjectName(name) ? 'subject' : 'dimensions'}.${name}`);
+export function pathOfDefault(name: string): FieldPath {
+  return pathOf(name === 'tenant_id' ? name : `${isSubjectName(name) ? 'subject' : 'dimensions'}.${name}`);
 }
 
 /** Puts a value in its place, unless there is one. */
-export function fill(data: Record<string, unknown>, { group, name }: Place, value: unknown): void {
+export function fill(data: Record<string, unknown>, { group, name }: FieldPath, value: unknown): void {
   if (value === undefined) return;
   const holder = group === undefined ? data : ((data[group] ??= {}) as Record<string, unknown>);
   holder[name] ??= value;
@@ -137,8 +137,8 @@ const NO_ID = /^(?:[-–—?]|n\/a|none|nan|undefined)$/i;
 export class UsageColumns {
   readonly ignored: string[] = [];
   private readonly chosen = new Map<string, { column: number; rank: number }>();
-  private readonly doubts: { field: string; message: string }[] = [];
-  private readonly readers: { place: Place; read: (row: Row) => unknown }[];
+  private readonly ambiguities: { field: string; message: string }[] = [];
+  private readonly readers: { path: FieldPath; read: (row: Row) => unknown }[];
 
   constructor(
     private readonly header: Header,
@@ -148,7 +148,7 @@ export class UsageColumns {
     for (const [column, name] of header.names.entries()) if (name) this.assign(column, name, told.get(columnKey(name)));
     this.readers = [...this.chosen]
       .filter(([field]) => !ENVELOPE.has(field))
-      .map(([field, { column }]) => ({ place: placeOf(field), read: readerOf(field, column) }));
+      .map(([field, { column }]) => ({ path: pathOf(field), read: readerOf(field, column) }));
   }
 
   get isUsage(): boolean {
@@ -158,7 +158,8 @@ export class UsageColumns {
 
   /** What is imported stays in the books, so a column that may be usage is never dropped or guessed at. */
   requireCertainty(): void {
-    if (this.doubts.length > 0) throw invalid(...this.doubts.map((doubt) => ({ line: this.header.line, ...doubt })));
+    if (this.ambiguities.length > 0)
+      throw invalid(...this.ambiguities.map((ambiguity) => ({ line: this.header.line, ...ambiguity })));
   }
 
   read(row: Row): UsageRow {
@@ -167,7 +168,7 @@ export class UsageColumns {
     const time = chosen.get('time')?.column ?? -1;
     const timeMs = row.time(time) ?? row.missing(time);
     const data = {};
-    for (const { place, read } of this.readers) fill(data, place, read(row));
+    for (const { path, read } of this.readers) fill(data, path, read(row));
     this.requireClearCost(row, data);
     const id = textOf('id');
     return { id: id && NO_ID.test(id) ? undefined : id, source: textOf('source'), timeMs, data };
@@ -192,7 +193,7 @@ export class UsageColumns {
     const suspect = unknown && found?.field !== 'usage.cost' && /token|cost|amount|spend|price|usd/i.test(name);
     if (told === undefined ? suspect : !found) {
       const message = told ? `"${told}" is no field, usage.NAME or dimensions.NAME` : `may be usage: ${remedy}`;
-      return void this.doubts.push({ field: name, message });
+      return void this.ambiguities.push({ field: name, message });
     }
     if (!found) return void this.ignored.push(name);
     const rank = told === undefined ? found.rank : -1;
@@ -201,7 +202,7 @@ export class UsageColumns {
     if (!rival) return;
     const names = [this.header.names[rival.column] ?? '', name];
     if (rival.rank === rank || (found.field.startsWith('usage.') && Math.min(rank, rival.rank) >= 0))
-      this.doubts.push({ field: name, message: `means the same as "${names[0]}": ${remedy}` });
+      this.ambiguities.push({ field: name, message: `means the same as "${names[0]}": ${remedy}` });
     else this.ignored.push(names[rank < rival.rank ? 0 : 1] as string);
   }
 }

@@ -4,9 +4,16 @@ import { COMMAND_EVENTS, usageEvent, withData } from '#contracts/cloud-event';
 import { readJson } from '#contracts/json';
 import { Fault, invalid, parseOften } from '#contracts/problem';
 import { givesUsage } from '#domain/operation/charge';
-import { defaultPlace, fill, type ImportSettings, type Place, UsageColumns, type UsageRow } from './import-columns.js';
+import {
+  pathOfDefault,
+  fill,
+  type ImportSettings,
+  type FieldPath,
+  UsageColumns,
+  type UsageRow,
+} from './import-columns.js';
 import { type RowEvent, RowIds } from './import-ids.js';
-import { Header, Row, Spelling } from '#tabular/row';
+import { Header, Row, TableFormat } from '#tabular/row';
 import { peek, readTable } from '#tabular/table';
 
 const SOURCE = 'earmark:import';
@@ -62,14 +69,14 @@ export class UsageFile {
   /** The columns that are not imported. */
   readonly ignored = new Set<string>();
   private readonly ids = new RowIds();
-  private readonly defaults: { place: Place; value: string }[];
+  private readonly defaults: { path: FieldPath; value: string }[];
 
   constructor(
     private readonly open: () => AsyncIterable<Uint8Array>,
     private readonly settings: ImportSettings,
   ) {
     this.defaults = Object.entries(settings.defaults ?? {}).map(([name, value]) => ({
-      place: defaultPlace(name),
+      path: pathOfDefault(name),
       value,
     }));
   }
@@ -124,10 +131,10 @@ export class UsageFile {
         layout = { key, header, columns: this.columnsOf(header) };
       }
       if (!layout.columns) throw invalid({ field: '', message: `must have ${EXPECTED}` });
-      const spelling = new Spelling(',');
+      const format = new TableFormat(',');
       const values = cells.map(([, value]) => value);
-      const row = layout.columns.read(new Row(line, values, layout.header, spelling));
-      if (spelling.doubt) throw invalid(spelling.doubt);
+      const row = layout.columns.read(new Row(line, values, layout.header, format));
+      if (format.ambiguity) throw invalid(format.ambiguity);
       return this.eventOf(line, row);
     };
     for await (const text of createInterface({ input: Readable.from(input), crlfDelay: Infinity })) {
@@ -145,7 +152,7 @@ export class UsageFile {
   }
 
   private eventOf(line: number, { id, source, timeMs, data }: UsageRow): ImportedEvent {
-    for (const { place, value } of this.defaults) fill(data, place, value);
+    for (const { path, value } of this.defaults) fill(data, path, value);
     source ??= this.settings.source ?? SOURCE;
     const event = { specversion: '1.0', type: 'earmark.usage', source, id, time: new Date(timeMs).toISOString(), data };
     return { line, event };

@@ -3,9 +3,8 @@ import { type Fault, invalid } from '#contracts/problem';
 import type { Prices } from '#domain/policy/prices';
 import { providerId } from '#domain/policy/provider-id';
 import { modelKey } from '../bills/model-names.js';
-import type { Books } from './books.js';
+import type { LedgerSpend } from './ledger-spend.js';
 import { type Comparison, CLASSES, costOf, countOf, inAllClasses } from './comparison.js';
-import { remembered } from './remembered.js';
 
 export interface Scope {
   readonly provider: string | undefined;
@@ -15,7 +14,7 @@ export interface Scope {
 export type Total = Bill['totals'][number] & { readonly key: string };
 
 /** What one file vouches for. */
-export interface Cover {
+export interface BillCoverage {
   readonly bill: Bill;
   /** Each with its provider as the books have it. */
   readonly totals: readonly Total[];
@@ -30,45 +29,48 @@ const providerNeeded = (because: string): Fault =>
   invalid({ field: 'provider', message: `is required, because ${because}` });
 
 /** A plain table may name no provider. Its model's is then the one that the books have for it, or else the price list's. */
-function providerFinder(bill: Bill, books: Books, prices: Prices): (model: string | undefined) => string | undefined {
-  const keyOf = remembered(modelKey);
-  const inBooks = new Map<string, Set<string>>();
-  for (const { model, provider } of books.booked) {
-    const providers = inBooks.get(keyOf(model)) ?? new Set();
-    inBooks.set(keyOf(model), provider ? providers.add(providerId(provider)) : providers);
+function providerFinder(
+  bill: Bill,
+  ledgerSpend: LedgerSpend,
+  prices: Prices,
+): (model: string | undefined) => string | undefined {
+  const inLedger = new Map<string, Set<string>>();
+  for (const { model, provider } of ledgerSpend.booked) {
+    const providers = inLedger.get(modelKey(model)) ?? new Set();
+    inLedger.set(modelKey(model), provider ? providers.add(providerId(provider)) : providers);
   }
   const timeMs = Date.parse(bill.last_day);
-  return remembered((model) => {
+  return (model) => {
     if (model === undefined) return undefined;
-    const booked = inBooks.get(keyOf(model));
+    const booked = inLedger.get(modelKey(model));
     if (booked && booked.size > 1)
       throw providerNeeded(
         `${bill.name} names none for ${model}, which the books have at ${[...booked].toSorted().join(' and ')}`,
       );
     if (booked) return [...booked][0];
-    const listed = prices.describe(keyOf(model), timeMs)?.provider ?? prices.describe(model, timeMs)?.provider;
+    const listed = prices.describe(modelKey(model), timeMs)?.provider ?? prices.describe(model, timeMs)?.provider;
     return listed && providerId(listed);
-  });
+  };
 }
 
 /** The scope's provider is another name for a file's only one, or chooses among its several. */
-function totalsOf(bill: Bill, scope: Scope, books: Books, prices: Prices): Total[] {
+function totalsOf(bill: Bill, scope: Scope, ledgerSpend: LedgerSpend, prices: Prices): Total[] {
   const chosen = scope.provider && providerId(scope.provider);
   const chooses = chosen && bill.providers.length > 1;
   if (chooses && !bill.providers.includes(chosen))
     throw invalid({ field: 'provider', message: `must be one of those in ${bill.name}: ${bill.providers.join(', ')}` });
-  const [keyOf, find] = [remembered(modelKey), providerFinder(bill, books, prices)];
+  const find = providerFinder(bill, ledgerSpend, prices);
   const isOfOneModel = bill.totals.every(({ model }) => model === undefined);
   return bill.totals
     .filter(({ provider = chosen }) => !chooses || provider === chosen)
     .map((total) => {
       const model = isOfOneModel ? scope.model : total.model;
-      return { ...total, model, key: keyOf(model), provider: chosen ?? total.provider ?? find(model) };
+      return { ...total, model, key: modelKey(model), provider: chosen ?? total.provider ?? find(model) };
     });
 }
 
-export function coverOf(bill: Bill, scope: Scope, books: Books, prices: Prices): Cover {
-  const totals = totalsOf(bill, scope, books, prices);
+export function coverageOf(bill: Bill, scope: Scope, ledgerSpend: LedgerSpend, prices: Prices): BillCoverage {
+  const totals = totalsOf(bill, scope, ledgerSpend, prices);
   const providers = new Set<string | undefined>(scope.provider ? [providerId(scope.provider)] : bill.providers);
   const models = new Map<string, Set<string | undefined>>();
   for (const { key, provider } of totals) {
@@ -86,7 +88,7 @@ export function coverOf(bill: Bill, scope: Scope, books: Books, prices: Prices):
   const monthAt = (day: string, provider: string | undefined): string => `${day.slice(0, 7)} ${provider ?? ''}`;
   const months = new Set(totals.flatMap((total) => (total.corrected_in ? [] : monthAt(total.day, total.provider))));
   const isOfOneProvider = providers.size === 1 && bill.providers.length <= 1;
-  const has: Cover['has'] = (day, provider, key) =>
+  const has: BillCoverage['has'] = (day, provider, key) =>
     days.has(day) &&
     (provider ? providers.has(provider) : models.get(key)?.has(undefined) === true) &&
     (isOfOneProvider || months.has(monthAt(day, provider)));
@@ -94,17 +96,21 @@ export function coverOf(bill: Bill, scope: Scope, books: Books, prices: Prices):
 }
 
 function fallsShort({ cost, tokens, rounding, booked, posted }: Comparison): boolean {
-  const books = [...booked, ...posted];
-  const counted = tokens && inAllClasses(tokens, books);
-  if (counted && CLASSES.some((name) => counted[name] < countOf(books, name))) return true;
-  return cost !== undefined && cost + rounding < costOf(books);
+  const ledgerSpend = [...booked, ...posted];
+  const counted = tokens && inAllClasses(tokens, ledgerSpend);
+  if (counted && CLASSES.some((name) => counted[name] < countOf(ledgerSpend, name))) return true;
+  return cost !== undefined && cost + rounding < costOf(ledgerSpend);
 }
 
 /** What some hours of a day, or an empty answer, do not show may have been spent all the same. */
-export function requireProofOfLess(covers: readonly Cover[], comparison: Comparison, apply: boolean): void {
+export function requireCompleteBillForCredit(
+  coverages: readonly BillCoverage[],
+  comparison: Comparison,
+  apply: boolean,
+): void {
   if (comparison.correction || !fallsShort(comparison)) return;
   const { day, provider, key } = comparison;
-  const bills = covers.filter((cover) => cover.has(day, provider, key)).map(({ bill }) => bill);
+  const bills = coverages.filter((coverage) => coverage.has(day, provider, key)).map(({ bill }) => bill);
   const partial = bills.find((bill) => bill.partial_days.includes(day));
   if (partial) {
     const message = `${partial.name} covers only part of ${day}, and the books have more: give whole UTC days, with all of a day's pages in one list`;

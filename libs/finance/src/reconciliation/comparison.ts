@@ -39,7 +39,7 @@ export interface Part extends Account {
 }
 
 /** What a reconciliation writes in the `details` of its adjustments. */
-export type Trace = {
+export type AdjustmentDetails = {
   readonly cause: Cause;
   readonly reconciliation_id: string;
   readonly files: string[];
@@ -52,7 +52,7 @@ export type Trace = {
 };
 
 export interface Posted extends Part {
-  readonly trace: Trace;
+  readonly trace: AdjustmentDetails;
 }
 
 /** Both sides of one provider's model on one UTC day. */

@@ -3,7 +3,7 @@ import { parseMoney } from '#contracts/money';
 import { SEPARATOR } from '#contracts/text';
 import { providerId } from '#domain/policy/provider-id';
 import { modelKey } from '../bills/model-names.js';
-import type { Books } from './books.js';
+import type { LedgerSpend } from './ledger-spend.js';
 import { type Account, type Comparison, type Part, costOf } from './comparison.js';
 import type { Total } from './bill-coverage.js';
 import { share } from '../shares.js';
@@ -18,8 +18,8 @@ function byDay<Item extends { day: string }>(items: readonly Item[]): Map<string
  * Sets what later bills add to earlier days beside what was posted for them, and beside nothing else. So they count
  * once each, and on top of the day's own bill, whichever is applied first.
  */
-export function lineUpLate(totals: readonly Total[], books: Books): Comparison[] {
-  const [booked, posted] = [byDay(books.booked), byDay(books.posted)];
+export function compareLateCharges(totals: readonly Total[], ledgerSpend: LedgerSpend): Comparison[] {
+  const [booked, posted] = [byDay(ledgerSpend.booked), byDay(ledgerSpend.posted)];
   const comparisons = new Map<string, Comparison>();
   for (const { day, provider, model, key, cost, corrected_in: month = '' } of totals) {
     const id = [day, provider, key, month].join(SEPARATOR);

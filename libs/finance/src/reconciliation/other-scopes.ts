@@ -1,11 +1,11 @@
 import { Fault } from '#contracts/problem';
 import { providerId } from '#domain/policy/provider-id';
 import { modelKey } from '../bills/model-names.js';
-import type { Books } from './books.js';
+import type { LedgerSpend } from './ledger-spend.js';
 import { CLASSES, type Comparison, costOf, countOf } from './comparison.js';
 
 /** Nothing says how much of a wider bill's adjustments was for the matched spend, so a difference cannot be worked out. */
-export function requireOwnScope({ day, key, provider, correction }: Comparison, { shared }: Books): void {
+export function requireOwnScope({ day, key, provider, correction }: Comparison, { shared }: LedgerSpend): void {
   const parts = (shared.get(day) ?? []).filter(
     (part) =>
       part.trace.corrected_in === correction?.month &&

@@ -17,14 +17,14 @@ import { type Evidence, explain } from './explain.js';
 import { explainLate } from './late-charges.js';
 import { abs } from '../shares.js';
 
-export const slotOf = ({ cause, tenantId, model, provider }: Part): string =>
+export const correctionKey = ({ cause, tenantId, model, provider }: Part): string =>
   [cause, tenantId, model, provider].join(SEPARATOR);
 
 function differs({ cost, tokens, rounding, booked, posted }: Comparison): boolean {
-  const books = [...booked, ...posted];
-  if (cost !== undefined && abs(cost - costOf(books)) > rounding) return true;
-  const counted = tokens && inAllClasses(tokens, books);
-  if (counted && CLASSES.some((name) => counted[name] !== countOf(books, name))) return true;
+  const ledgerSpend = [...booked, ...posted];
+  if (cost !== undefined && abs(cost - costOf(ledgerSpend)) > rounding) return true;
+  const counted = tokens && inAllClasses(tokens, ledgerSpend);
+  if (counted && CLASSES.some((name) => counted[name] !== countOf(ledgerSpend, name))) return true;
   const last = posted.at(-1)?.trace;
   return !!last && posted.filter(({ trace }) => trace.reconciliation_id === last.reconciliation_id).length < last.parts;
 }
@@ -41,8 +41,8 @@ export function outstanding(comparison: Comparison, evidence: Evidence): Part[] 
   const slots = new Map<string, Part>();
   const enter = (part: Part, sign: 1 | -1): void => {
     const { cause, tenantId, model, provider } = part;
-    const slot: Part = slots.get(slotOf(part)) ?? { cause, tenantId, model, provider, cost: 0n, tokens: {} };
-    slots.set(slotOf(part), slot);
+    const slot: Part = slots.get(correctionKey(part)) ?? { cause, tenantId, model, provider, cost: 0n, tokens: {} };
+    slots.set(correctionKey(part), slot);
     if (setsCost) slot.cost += BigInt(sign) * part.cost;
     if (setsCost && part.priced) {
       const { charges, tokens: count } = slot.priced ?? { charges: 0, tokens: 0 };
@@ -59,15 +59,15 @@ export function outstanding(comparison: Comparison, evidence: Evidence): Part[] 
 function classesOf(comparison: Comparison): Difference['classes'] {
   const { classCosts, tokens, booked, posted } = comparison;
   if (!tokens && Object.keys(classCosts ?? {}).length === 0) return [];
-  const books = [...booked, ...posted];
-  const counted = tokens && inAllClasses(tokens, books);
+  const ledgerSpend = [...booked, ...posted];
+  const counted = tokens && inAllClasses(tokens, ledgerSpend);
   const isKnown = hasClassCosts(comparison) && posted.length === 0;
-  return CLASSES.filter((name) => classCosts?.[name] || counted?.[name] || countOf(books, name)).map((name) => ({
+  return CLASSES.filter((name) => classCosts?.[name] || counted?.[name] || countOf(ledgerSpend, name)).map((name) => ({
     class: name,
     provider_cost: classCosts && formatMoney(classCosts[name] ?? 0n),
     ledger_cost: isKnown ? formatMoney(listedCost(comparison, name)) : undefined,
     provider_tokens: counted?.[name],
-    ledger_tokens: countOf(books, name),
+    ledger_tokens: countOf(ledgerSpend, name),
   }));
 }
 

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { setImmediate as breathe } from 'node:timers/promises';
+import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import { cause as causes, type Difference, type ReconcileBody, type Reconciliation } from '#contracts/finance';
 import { formatMoney, parseMoney } from '#contracts/money';
 import { invalid } from '#contracts/problem';
@@ -8,15 +8,16 @@ import { digest } from '#domain/digest';
 import { DAY_MS } from '#domain/limits/window';
 import type { Ledger } from '#ledger/ledger';
 import { BEFORE_BOOKS } from '../bills/bill-entry.js';
-import { oneAtATime, postAll, type Posting } from '../corrections/adjustments.js';
-import { readBooks } from './books.js';
-import { type Comparison, costOf, type Part, type Trace, usageOf } from './comparison.js';
-import { coverOf, requireProofOfLess } from './bill-coverage.js';
-import { lineUp } from './line-up.js';
+import { withCorrectionsLock } from '#postgres/adjustments';
+import { postAll, type Posting } from '../corrections/adjustments.js';
+import { readLedgerSpend } from './ledger-spend.js';
+import { type Comparison, costOf, type Part, type AdjustmentDetails, usageOf } from './comparison.js';
+import { coverageOf, requireCompleteBillForCredit } from './bill-coverage.js';
+import { buildComparisons } from './build-comparisons.js';
 import { requireOwnScope } from './other-scopes.js';
-import { differencesOf, outstanding, slotOf } from './outstanding.js';
+import { differencesOf, outstanding, correctionKey } from './outstanding.js';
 import { priceRuns } from './price-runs.js';
-import { keepReconciliation } from './reconciliation-history.js';
+import { saveReconciliation } from '#postgres/reconciliations';
 import { requireAllPages, requireNoRepeats, toCompare } from './validate-bill-set.js';
 import { sum } from '../shares.js';
 import { dayOf, timeWithin } from '../utc-calendar.js';
@@ -37,18 +38,18 @@ function postingsOf({ id, request, match, nowMs }: Run, comparison: Comparison, 
   const { tenant_id: _, ...matched } = match;
   const files = request.bills.slice(0, 10).map(({ name }) => name);
   const earlier = new Map<string, number>();
-  for (const part of posted) earlier.set(slotOf(part), (earlier.get(slotOf(part)) ?? 0) + 1);
+  for (const part of posted) earlier.set(correctionKey(part), (earlier.get(correctionKey(part)) ?? 0) + 1);
   const billed = correction
     ? { corrected_in: correction.month }
     : { provider_cost: cost === undefined ? undefined : formatMoney(cost), provider_tokens: tokens };
   return parts.map((part) => {
     const { tenantId, model, provider, cause, priced } = part;
-    const details: Trace = { cause, reconciliation_id: id, files, match, parts: parts.length, ...billed };
+    const details: AdjustmentDetails = { cause, reconciliation_id: id, files, match, parts: parts.length, ...billed };
     return {
       tenantId,
       body: {
         // A write that was still on its way when these books were read has the same id, so only one of the two is taken.
-        adjustment_id: `reconcile-${digest([day, correction?.month, match, slotOf(part), earlier.get(slotOf(part)) ?? 0], 22)}`,
+        adjustment_id: `reconcile-${digest([day, correction?.month, match, correctionKey(part), earlier.get(correctionKey(part)) ?? 0], 22)}`,
         kind: 'reconcile',
         attributes: { ...matched, model, provider },
         usage: { cost: formatMoney(part.cost), ...usageOf(part.tokens) },
@@ -75,27 +76,27 @@ async function compare(ledger: Ledger, caller: Caller, request: ReconcileBody): 
   // Corrections lie outside the days that a file covers.
   const days = [firstDay, lastDay, ...new Set(bills.flatMap(({ totals }) => totals.map(({ day }) => day)))].toSorted();
   const period = { startMs: Date.parse(days[0] ?? ''), endMs: Date.parse(days.at(-1) ?? '') + DAY_MS };
-  const books = await readBooks(ledger, period, match);
+  const ledgerSpend = await readLedgerSpend(ledger, period, match);
   const { prices } = ledger.log.control;
   const scope = { provider, model };
-  const covers = bills.map((bill) => coverOf(bill, scope, books, prices));
-  requireNoRepeats(covers);
-  const comparisons = lineUp(covers, books, scope);
+  const coverages = bills.map((bill) => coverageOf(bill, scope, ledgerSpend, prices));
+  requireNoRepeats(coverages);
+  const comparisons = buildComparisons(coverages, ledgerSpend, scope);
   const runs = priceRuns(comparisons);
 
   const differences: Difference[] = [];
   const postings: Posting[] = [];
   for (const [index, comparison] of comparisons.entries()) {
     // This process admits calls too.
-    if (index % 500 === 0) await breathe();
+    if (index % 500 === 0) await yieldToEventLoop();
     const parts = outstanding(comparison, { prices, ratios: runs.get(comparison), asPrice });
     if (parts.length === 0) continue;
-    requireOwnScope(comparison, books);
-    requireProofOfLess(covers, comparison, apply);
+    requireOwnScope(comparison, ledgerSpend);
+    requireCompleteBillForCredit(coverages, comparison, apply);
     differences.push(...differencesOf(comparison, parts));
     if (apply) for (const posting of postingsOf(run, comparison, parts)) postings.push(posting);
   }
-  const position = Math.max(books.position, await postAll(ledger, caller, postings));
+  const position = Math.max(ledgerSpend.position, await postAll(ledger, caller, postings));
 
   const summary = {
     reconciliation_id: run.id,
@@ -108,7 +109,7 @@ async function compare(ledger: Ledger, caller: Caller, request: ReconcileBody): 
       skipped_rows: skipped,
       partial_days: partial,
     })),
-    providers: [...new Set(covers.flatMap(({ providers }) => [...providers]))].filter((one) => one !== undefined),
+    providers: [...new Set(coverages.flatMap(({ providers }) => [...providers]))].filter((one) => one !== undefined),
     first_day: firstDay,
     last_day: lastDay,
     match: request.match,
@@ -123,7 +124,7 @@ async function compare(ledger: Ledger, caller: Caller, request: ReconcileBody): 
     adjustments: postings.length,
     position,
   } as const;
-  await keepReconciliation(ledger.database, summary);
+  await saveReconciliation(ledger.database, summary);
   return { ...summary, differences };
 }
 
@@ -131,6 +132,6 @@ async function compare(ledger: Ledger, caller: Caller, request: ReconcileBody): 
 export function reconcile(ledger: Ledger, caller: Caller, request: ReconcileBody): Promise<Reconciliation> {
   requireAllPages(request.bills);
   return request.apply
-    ? oneAtATime(ledger.database, () => compare(ledger, caller, request))
+    ? withCorrectionsLock(ledger.database, () => compare(ledger, caller, request))
     : compare(ledger, caller, request);
 }

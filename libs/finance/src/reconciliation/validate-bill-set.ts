@@ -3,7 +3,7 @@ import { parseMoney } from '#contracts/money';
 import { invalid } from '#contracts/problem';
 import { SEPARATOR } from '#contracts/text';
 import { hasTokens } from './comparison.js';
-import type { Cover } from './bill-coverage.js';
+import type { BillCoverage } from './bill-coverage.js';
 
 /** Whether some column, such as the project, shows that two files have different spend. */
 function areApart(one: Bill, other: Bill): boolean {
@@ -36,10 +36,12 @@ export function toCompare(bills: readonly Bill[]): readonly Bill[] {
 }
 
 /** Two files may not both give the cost, or both the tokens, of the same spend. */
-export function requireNoRepeats(covers: readonly Cover[]): void {
+export function requireNoRepeats(coverages: readonly BillCoverage[]): void {
   const given = new Map<string, Map<Bill, Set<string>>>();
-  for (const { bill, totals } of covers) {
-    const rivals = covers.map((cover) => cover.bill).filter((other) => other !== bill && !areApart(bill, other));
+  for (const { bill, totals } of coverages) {
+    const rivals = coverages
+      .map((coverage) => coverage.bill)
+      .filter((other) => other !== bill && !areApart(bill, other));
     if (rivals.length === 0) continue;
     for (const { day, provider, key, corrected_in: month, cost, tokens } of totals) {
       for (const what of [parseMoney(cost) !== 0n && 'cost', hasTokens(tokens) && 'tokens']) {

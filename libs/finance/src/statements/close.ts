@@ -6,8 +6,8 @@ import { timestamp } from '#domain/timestamp';
 import type { Ledger } from '#ledger/ledger';
 import { digestLog } from '#ledger/archive/log-digest';
 import { openOperations } from '#postgres/event-rows';
-import { book } from './booking.js';
-import { booksNow, STATEMENT_ATTRIBUTES, statementsDigest, statementsOf, totalOf } from './statements.js';
+import { readStatementRows } from './statement-rows.js';
+import { readHeadAndCloses, STATEMENT_ATTRIBUTES, statementsDigest, statementsOf, totalOf } from './statements.js';
 import { monthStartMs } from '../utc-calendar.js';
 
 /** In order of month. */
@@ -40,13 +40,13 @@ export async function closeMonth(
   let replayed = true;
   for (;;) {
     const { id, epoch } = log;
-    const { head, closes } = await booksNow(ledger);
+    const { head, closes } = await readHeadAndCloses(ledger);
     if (closes.has(month))
       return { ...(listCloses(log.control).find((one) => one.month === month) as Close), replayed };
     await requireEnded(ledger, month, head);
     const [{ digest, altered }, { rows, firstPosition }] = await Promise.all([
       digestLog(database, closes, head),
-      book(database, { closes, after: 0, to: head, month, by: STATEMENT_ATTRIBUTES }),
+      readStatementRows(database, { closes, after: 0, to: head, month, by: STATEMENT_ATTRIBUTES }),
     ]);
     if (altered[0])
       throw new Fault(

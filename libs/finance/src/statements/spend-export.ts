@@ -1,23 +1,30 @@
 import { AMOUNTS, type SpendExportQuery } from '#contracts/statements';
 import { DAY_MS } from '#domain/limits/window';
 import type { Ledger } from '#ledger/ledger';
-import { book, type Booked } from './booking.js';
-import { amountsOf, booksNow, rangeOf, readStatements, STATEMENT_ATTRIBUTES } from './statements.js';
+import { readStatementRows, type StatementRow } from './statement-rows.js';
+import { amountsOf, readHeadAndCloses, rangeOf, readStatements, STATEMENT_ATTRIBUTES } from './statements.js';
 import { monthStartMs } from '../utc-calendar.js';
 
 /** A header, and a record for each row of the books. */
 export interface Sheet {
   readonly columns: readonly string[];
-  readonly rows: readonly Booked[];
-  readonly recordOf: (row: Booked) => unknown[];
+  readonly rows: readonly StatementRow[];
+  readonly recordOf: (row: StatementRow) => unknown[];
 }
 
-async function booked(ledger: Ledger, query: SpendExportQuery, by: string[], daily: boolean): Promise<Booked[]> {
+async function exportRows(
+  ledger: Ledger,
+  query: SpendExportQuery,
+  by: string[],
+  daily: boolean,
+): Promise<StatementRow[]> {
   const { month, tenant_id: tenantId } = query;
-  const { head, closes } = await booksNow(ledger);
+  const { head, closes } = await readHeadAndCloses(ledger);
   // The statements fail if they are not the ones that were closed.
   for (const closed of closes.keys()) if (closed === (month ?? closed)) await readStatements(ledger, closed);
-  return (await book(ledger.database, { closes, ...rangeOf(closes, month, head), month, tenantId, by, daily })).rows;
+  return (
+    await readStatementRows(ledger.database, { closes, ...rangeOf(closes, month, head), month, tenantId, by, daily })
+  ).rows;
 }
 
 /** The statements, split by the attributes asked for. */
@@ -26,7 +33,7 @@ export async function chargeback(ledger: Ledger, query: SpendExportQuery): Promi
   const headings = query.by.map((name) => (own.includes(name) ? `attribute ${name}` : name));
   return {
     columns: ['month', 'tenant_id', ...headings, 'corrects', ...AMOUNTS],
-    rows: await booked(ledger, query, query.by, false),
+    rows: await exportRows(ledger, query, query.by, false),
     recordOf(row) {
       const amounts = amountsOf(row);
       const labels = [...row.values, row.corrects].map((value) => value || null);
@@ -71,7 +78,7 @@ const FOCUS_COLUMNS = [
   'x_UnpricedCharges',
 ] as const;
 
-function focusRow(row: Booked, tagNames: readonly string[]): Record<(typeof FOCUS_COLUMNS)[number], unknown> {
+function focusRow(row: StatementRow, tagNames: readonly string[]): Record<(typeof FOCUS_COLUMNS)[number], unknown> {
   const [provider, model, ...tagValues] = row.values;
   const tags = tagNames.map((name, index) => [name, tagValues[index]]).filter(([, value]) => value);
   const { cost, ...amounts } = amountsOf(row);
@@ -117,7 +124,7 @@ function focusRow(row: Booked, tagNames: readonly string[]): Record<(typeof FOCU
 export async function focus(ledger: Ledger, query: SpendExportQuery): Promise<Sheet> {
   return {
     columns: FOCUS_COLUMNS,
-    rows: await booked(ledger, query, [...STATEMENT_ATTRIBUTES, ...query.by], true),
+    rows: await exportRows(ledger, query, [...STATEMENT_ATTRIBUTES, ...query.by], true),
     recordOf(row) {
       const cells = focusRow(row, query.by);
       return FOCUS_COLUMNS.map((column) => cells[column]);

@@ -5,12 +5,12 @@ import { Fault } from '#contracts/problem';
 import type { AMOUNTS, Statement, StatementLine, Statements } from '#contracts/statements';
 import type { Control } from '#domain/policy/control';
 import type { Ledger } from '#ledger/ledger';
-import { book, type Booked } from './booking.js';
+import { readStatementRows, type StatementRow } from './statement-rows.js';
 
 export const STATEMENT_ATTRIBUTES = ['provider', 'model'];
 
 /** The log's head, and the closes up to it. A ledger that has lost events has no books to show. */
-export async function booksNow({ log }: Ledger): Promise<{ head: number; closes: Control['closes'] }> {
+export async function readHeadAndCloses({ log }: Ledger): Promise<{ head: number; closes: Control['closes'] }> {
   for (;;) {
     const { position: controlSeen, closes } = log.control;
     const known = new Map(closes);
@@ -32,7 +32,7 @@ export function rangeOf(
 export const totalOf = (items: readonly { cost: string }[]): string =>
   formatMoney(items.reduce((sum, { cost }) => sum + parseMoney(cost), 0n));
 
-export function amountsOf(row: Booked): Pick<StatementLine, (typeof AMOUNTS)[number]> {
+export function amountsOf(row: StatementRow): Pick<StatementLine, (typeof AMOUNTS)[number]> {
   return {
     cost: formatMoney(row.cost),
     estimated_cost: formatMoney(row.estimatedCost),
@@ -44,7 +44,7 @@ export function amountsOf(row: Booked): Pick<StatementLine, (typeof AMOUNTS)[num
   };
 }
 
-export function statementsOf(rows: readonly Booked[]): Statement[] {
+export function statementsOf(rows: readonly StatementRow[]): Statement[] {
   const tenants = new Map<string, StatementLine[]>();
   for (const row of rows) {
     const [provider, model] = row.values;
@@ -61,7 +61,7 @@ export function statementsOf(rows: readonly Booked[]): Statement[] {
 }
 
 /** Closes hold this digest, so its fields are fixed even if statements gain others. */
-export function statementsDigest(rows: readonly Booked[]): string {
+export function statementsDigest(rows: readonly StatementRow[]): string {
   const lines = rows.map((row) => {
     const { tenantId, corrects, values, cost, estimatedCost, adjustedCost, inputTokens, outputTokens } = row;
     const amounts = [cost, estimatedCost, adjustedCost, inputTokens, outputTokens, row.requests, row.unpriced];
@@ -72,10 +72,10 @@ export function statementsDigest(rows: readonly Booked[]): string {
 
 /** A closed month's statements are the ones that its close pinned, or there are none. An open month's are so far. */
 export async function readStatements(ledger: Ledger, month: string, tenantId?: string): Promise<Statements> {
-  const { head, closes } = await booksNow(ledger);
+  const { head, closes } = await readHeadAndCloses(ledger);
   const closed = closes.get(month);
   const range = rangeOf(closes, month, head);
-  const { rows } = await book(ledger.database, {
+  const { rows } = await readStatementRows(ledger.database, {
     closes,
     ...range,
     month,

@@ -9,7 +9,7 @@ import { isDurable } from '#domain/limits/shape';
 import { compileTenant, platformRules } from '#domain/policy/tenant';
 import type { Database, Queryable } from '#postgres/database';
 import { lockShapes } from '#postgres/shape-lock';
-import { Tally } from '#postgres/tally';
+import { TotalsSnapshot } from '#postgres/totals-snapshot';
 import type { ControlFact, Log } from '../log.js';
 import { recount } from '../verify/recount.js';
 
@@ -96,9 +96,10 @@ async function fillFromHistory(
   await log.changeControl(() => facts);
   const shapes = new Map([...rules].map(([owner, coming]) => [owner, coming.map(({ shape }) => shape)]));
   const shapeIds = new Set([...shapes.values()].flat().map(({ id }) => id));
-  const tally = await Tally.open(session, [...shapeIds], tenantId);
+  const snapshot = await TotalsSnapshot.open(session, [...shapeIds], tenantId);
   const shapesOf = (owner: string): Rule['shape'][] => shapes.get(owner) ?? shapes.get(PLATFORM) ?? [];
-  for await (const shortfalls of recount(database, tally, { shapesOf, tenantId })) await tally.correct(shortfalls);
+  for await (const shortfalls of recount(database, snapshot, { shapesOf, tenantId }))
+    await snapshot.correct(shortfalls);
 }
 
 /** Reads and changes the policy. */

@@ -11,7 +11,7 @@ import { type ReaderPosition, readerPositions } from '#postgres/readers';
 import { Semaphore } from '#postgres/semaphore';
 import { type Filters, scanSpendEvents } from '#postgres/spend-events';
 import { spendSnapshot, SpendTable } from '#postgres/spend-table';
-import { cover, overlap, type Piece } from './spend-cover.js';
+import { planQuery, overlap, type Piece } from './query-plan.js';
 import { spendRows } from './spend-rows.js';
 
 export interface SpendQuery {
@@ -83,7 +83,7 @@ async function answer(database: Queryable, query: SpendQuery): Promise<Spend> {
   const whole = (sign: 1 | -1): Piece[] => (range.startMs < range.endMs ? [{ ...range, sign }] : []);
   const rollupsHelp = range.startMs < range.endMs && indexed > 0 && position > indexed / 2;
   const { cells, pieces } = rollupsHelp
-    ? await cover(database, range, window, [...groupBy, ...Object.keys(filters)])
+    ? await planQuery(database, range, window, [...groupBy, ...Object.keys(filters)])
     : { cells: [], pieces: [] };
   if (cells.length === 0) await addEvents(0, position, whole(1));
   else {

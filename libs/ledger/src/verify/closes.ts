@@ -1,9 +1,9 @@
 import type { Ledger } from '../ledger.js';
 import { digestLog } from '../archive/log-digest.js';
-import type { Audit } from './audit.js';
+import type { Verifier } from './verifier.js';
 
 /** The log still has the digest of every closed month. Digests are of the stored text, so this makes a pass of its own. */
-export function auditCloses({ database, log }: Ledger): Audit {
+export function closesVerifier({ database, log }: Ledger): Verifier {
   return {
     read: () => undefined,
     async *findings() {

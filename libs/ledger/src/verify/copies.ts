@@ -4,7 +4,7 @@ import { movementsOf } from '#domain/limits/movements';
 import { scanEvents } from '#postgres/read-events';
 import { type Mismatch, mismatches } from '../projections/copies.js';
 import type { Ledger } from '../ledger.js';
-import type { Finding } from './audit.js';
+import type { Finding } from './verifier.js';
 import { copyFinding, ruleOfCounter } from './counter-findings.js';
 
 /** Mismatches held in memory for one read of the log. */

@@ -4,9 +4,9 @@ import type { Control } from '#domain/policy/control';
 import type { Total } from '#domain/limits/counter-changes';
 import type { Rule } from '#domain/policy/rule';
 import { isDurable, parseCounter } from '#domain/limits/shape';
-import type { Shortfall } from '#postgres/tally';
+import type { TotalDrift } from '#postgres/totals-snapshot';
 import type { Copy } from '#redis/counters';
-import type { Finding } from './audit.js';
+import type { Finding } from './verifier.js';
 
 /** Undefined for a counter that no rule has any more, or has yet. */
 export function ruleOfCounter(control: Control, counter: string): Rule | undefined {
@@ -28,7 +28,7 @@ function counterFinding<Amounts>(check: string, rule: Rule, counter: string, wha
   return { check, message: `${where}: ${what}`, rule_id: rule.id, scope, window_start: start, ...amounts };
 }
 
-export function totalFinding(control: Control, { counter, stored: had, used, held }: Shortfall): Finding {
+export function totalFinding(control: Control, { counter, stored: had, used, held }: TotalDrift): Finding {
   const rule = ruleOfCounter(control, counter) as Rule;
   const shown = (total: Total): Record<keyof Total, string> => ({
     used: formatAmount(rule.resource, total.used),

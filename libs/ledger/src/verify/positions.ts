@@ -1,9 +1,9 @@
-import type { Audit, Finding } from './audit.js';
+import type { Verifier, Finding } from './verifier.js';
 
 const MAX_GAPS = 1000;
 
 /** The log has every position from 1 to its last. */
-export function auditPositions(): Audit {
+export function positionsVerifier(): Verifier {
   const gaps: Finding[] = [];
   let last = 0;
   return {

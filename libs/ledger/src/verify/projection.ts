@@ -1,22 +1,22 @@
 import { moveReader, type ReaderPosition, readerPositions } from '#postgres/readers';
 import type { Ledger } from '../ledger.js';
 import { following, type LogReader } from '../projections/log-reader.js';
-import type { Audit, Finding } from './audit.js';
+import type { Verifier, Finding } from './verifier.js';
 
 /** A projection's reader is put here when rows are deleted behind its back. */
-const VOID = -1;
+const INVALIDATED = -1;
 
 export function readerFindings(check: string, { position, head }: ReaderPosition): Finding[] {
-  if (position === VOID) return [{ check, message: 'Rows were deleted. Nothing is answered from the rest.' }];
+  if (position === INVALIDATED) return [{ check, message: 'Rows were deleted. Nothing is answered from the rest.' }];
   return position > head ? [{ check, message: `Its reader is at ${position}, past the log's end at ${head}.` }] : [];
 }
 
 /** Builds a drifted projection again with the worker's own steps, so a worker finishes the job if this is interrupted. */
-export function rebuilding(ledger: Ledger, reader: LogReader): NonNullable<Audit['mend']> {
+export function rebuilding(ledger: Ledger, reader: LogReader): NonNullable<Verifier['rebuild']> {
   const job = following(ledger, reader);
   const { signal } = new AbortController();
   return async (drifted, progress) => {
-    if (drifted) await moveReader(ledger.database, reader.name, VOID);
+    if (drifted) await moveReader(ledger.database, reader.name, INVALIDATED);
     for (let end; ;) {
       const [{ position, head }] = (await readerPositions(ledger.database, [reader.name])) as [ReaderPosition];
       if (position >= (end ??= head)) return;

@@ -4,7 +4,7 @@ import { movementsOf } from '#domain/limits/movements';
 import { parseCounter, type Shape } from '#domain/limits/shape';
 import type { Queryable } from '#postgres/database';
 import { scanEvents } from '#postgres/read-events';
-import type { Shortfall, Tally } from '#postgres/tally';
+import type { TotalDrift, TotalsSnapshot } from '#postgres/totals-snapshot';
 
 export interface Recount {
   /** The shapes to count for a tenant's events. Live traffic must be counting them too. */
@@ -24,10 +24,10 @@ const MAX_PENDING = 50_000;
  */
 export async function* recount(
   database: Queryable,
-  tally: Tally,
+  snapshot: TotalsSnapshot,
   { shapesOf, tenantId, read }: Recount,
-): AsyncGenerator<Shortfall[]> {
-  const { head } = tally.state;
+): AsyncGenerator<TotalDrift[]> {
+  const { head } = snapshot.state;
   const pending = new Map<string, Total>();
   for await (const { events, position } of scanEvents(database, { after: 0, to: head, tenantId })) {
     for (const event of events) {
@@ -36,15 +36,15 @@ export async function* recount(
       }
     }
     if (pending.size >= MAX_PENDING || position === head) {
-      await tally.add(pending);
+      await snapshot.add(pending);
       pending.clear();
     }
     await read?.(events, position);
   }
   // Rows of shapes that no rule has any more are left over, and are nobody's drift.
-  const isCounted = ({ counter }: Shortfall): boolean => {
+  const isCounted = ({ counter }: TotalDrift): boolean => {
     const { shapeId, owner } = parseCounter(counter);
     return shapesOf(owner).some(({ id, platform }) => id === shapeId && platform === (owner === PLATFORM));
   };
-  for await (const shortfalls of tally.shortfalls()) yield shortfalls.filter(isCounted);
+  for await (const drifts of snapshot.drifts()) yield drifts.filter(isCounted);
 }

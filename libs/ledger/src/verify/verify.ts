@@ -1,15 +1,16 @@
 import { Fault } from '#contracts/problem';
 import { isDurable, type Shape } from '#domain/limits/shape';
+import { raiseWorkMemory } from '#postgres/projection-drift';
 import { lockShapes } from '#postgres/shape-lock';
-import { markComplete, markRebuilding, Tally } from '#postgres/tally';
+import { markComplete, markRebuilding, TotalsSnapshot } from '#postgres/totals-snapshot';
 import { WriteBehind } from '#postgres/write-behind';
-import type { Audit, Finding, OpenAudit, Progress } from './audit.js';
-import { auditCloses } from './closes.js';
+import type { Verifier, Finding, OpenVerifier, Progress } from './verifier.js';
+import { closesVerifier } from './closes.js';
 import { wrongCopies } from './copies.js';
 import { totalFinding } from './counter-findings.js';
-import { auditOpenReservations } from './open-reservations.js';
-import { auditPositions } from './positions.js';
-import { auditRollups } from './rollups.js';
+import { openReservationsVerifier } from './open-reservations.js';
+import { positionsVerifier } from './positions.js';
+import { rollupsVerifier } from './rollups.js';
 import { overwrite } from '../projections/copies.js';
 import type { Ledger } from '../ledger.js';
 import { incomplete, loadControl, untrusted } from '../log.js';
@@ -36,7 +37,12 @@ export interface Report {
 
 const MAX_LISTED = 100;
 
-const AUDITS: readonly OpenAudit[] = [auditPositions, auditRollups, auditOpenReservations, auditCloses];
+const VERIFIERS: readonly OpenVerifier[] = [
+  positionsVerifier,
+  rollupsVerifier,
+  openReservationsVerifier,
+  closesVerifier,
+];
 
 class Findings {
   readonly findings: Finding[] = [];
@@ -56,7 +62,7 @@ class Findings {
 }
 
 /** Any append compares the log with what Redis has seen of it, even one with no events. */
-async function checkWitness({ log }: Ledger): Promise<void> {
+async function checkHighWaterMark({ log }: Ledger): Promise<void> {
   await log.sync();
   await log.read([]).catch((error: unknown) => {
     if (!(error instanceof Fault) || error.code !== 'budget_unverifiable') throw error;
@@ -67,26 +73,26 @@ async function compare(
   ledger: Ledger,
   session: WriteBehind,
   options: VerifyOptions,
-  mending: boolean,
+  replaying: boolean,
 ): Promise<Report> {
   const { database, counters } = ledger;
   const { progress } = options;
   const found = new Findings();
-  await session.query("set work_mem = '64MB'");
-  await checkWitness(ledger);
-  if (mending) {
+  await raiseWorkMemory(session);
+  await checkHighWaterMark(ledger);
+  if (replaying) {
     await lockShapes(session);
     await markRebuilding(session);
   }
-  const audits: Audit[] = [];
-  for (const open of AUDITS) audits.push(await open(ledger, session, mending));
-  const tally = await Tally.open(session);
-  const { head, complete, lostPosition } = tally.state;
+  const verifiers: Verifier[] = [];
+  for (const open of VERIFIERS) verifiers.push(await open(ledger, session, replaying));
+  const snapshot = await TotalsSnapshot.open(session);
+  const { head, complete, lostPosition } = snapshot.state;
   if (lostPosition !== null)
     await found.add([{ check: 'trust', message: untrusted().message, lost_position: lostPosition }], false);
   if (!complete) {
-    const message = mending ? 'The table earmark.totals was incomplete.' : incomplete().message;
-    await found.add([{ check: 'totals', message }], mending);
+    const message = replaying ? 'The table earmark.totals was incomplete.' : incomplete().message;
+    await found.add([{ check: 'totals', message }], replaying);
   }
 
   // A rule that is still being filled from history is not in force, and its totals are not whole yet.
@@ -99,29 +105,29 @@ async function compare(
     if (!shapes.has(tenant)) shapes.set(tenant, tenant.shapes.filter(inForce));
     return shapes.get(tenant) as Shape[];
   };
-  const read: Audit['read'] = async (events, position) => {
-    for (const audit of audits) await audit.read(events, position);
+  const read: Verifier['read'] = async (events, position) => {
+    for (const verifier of verifiers) await verifier.read(events, position);
     progress?.(position, head);
   };
-  for await (const shortfalls of recount(database, tally, { shapesOf, read })) {
-    if (mending) await tally.correct(shortfalls);
+  for await (const drifts of recount(database, snapshot, { shapesOf, read })) {
+    if (replaying) await snapshot.correct(drifts);
     await found.add(
-      shortfalls.map((shortfall) => totalFinding(control, shortfall)),
-      mending,
+      drifts.map((drift) => totalFinding(control, drift)),
+      replaying,
     );
   }
-  if (mending && !(await markComplete(session)))
+  if (replaying && !(await markComplete(session)))
     throw new Error('Rows of earmark.totals were deleted during the replay. Run it again.');
 
   // Copies are set against totals, which says nothing while those are wrong.
   const unchecked: string[] = [];
   if (!counters.reachable) unchecked.push('Redis is unreachable, so its copies of the totals were not compared.');
-  else if (lostPosition === null && (mending || !found.counts.totals))
-    await found.add(wrongCopies(ledger, mending ? (met) => overwrite(ledger, met) : undefined), mending);
+  else if (lostPosition === null && (replaying || !found.counts.totals))
+    await found.add(wrongCopies(ledger, replaying ? (met) => overwrite(ledger, met) : undefined), replaying);
 
-  for (const audit of audits) {
-    const drifted = await found.add(audit.findings(), mending && audit.mend !== undefined);
-    if (mending) await audit.mend?.(drifted, progress);
+  for (const verifier of verifiers) {
+    const drifted = await found.add(verifier.findings(), replaying && verifier.rebuild !== undefined);
+    if (replaying) await verifier.rebuild?.(drifted, progress);
   }
   const { findings, mended, counts } = found;
   return { clean: findings.length + unchecked.length === 0, position: head, findings, mended, counts, unchecked };

@@ -1,9 +1,9 @@
 import type { ReconciliationSummary } from '#contracts/finance';
-import type { Queryable } from '#postgres/database';
+import type { Queryable } from './database.js';
 
 const KEPT = 10_000;
 
-export async function keepReconciliation(database: Queryable, summary: ReconciliationSummary): Promise<void> {
+export async function saveReconciliation(database: Queryable, summary: ReconciliationSummary): Promise<void> {
   await database.query(
     `with added as (insert into earmark.reconciliations (summary) values ($1) returning number)
      delete from earmark.reconciliations where number <= (select number from added) - ${KEPT}`,

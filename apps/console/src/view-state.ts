@@ -6,7 +6,7 @@ const FILTER = 'by.';
 export type Changes = Readonly<Record<string, string | undefined>>;
 
 /** Where the reader is. All of it lives in the address, so any view can be bookmarked or sent on. */
-export class Place {
+export class ViewState {
   private readonly params: URLSearchParams;
 
   constructor(search: string) {
@@ -40,12 +40,12 @@ export class Place {
 export const filtering = (filters: Changes): Changes =>
   Object.fromEntries(Object.entries(filters).map(([name, value]) => [FILTER + name, value]));
 
-export function usePlace(): Place {
-  const [place, setPlace] = useState(() => new Place(location.search));
+export function useViewState(): ViewState {
+  const [viewState, setViewState] = useState(() => new ViewState(location.search));
   useEffect(() => {
-    const moved = (): void => setPlace(new Place(location.search));
+    const moved = (): void => setViewState(new ViewState(location.search));
     addEventListener('popstate', moved);
     return () => removeEventListener('popstate', moved);
   }, []);
-  return place;
+  return viewState;
 }

@@ -1,15 +1,13 @@
 import type { Total } from '#domain/limits/counter-changes';
-import { type Queryable, transaction } from './database.js';
+import { type Queryable, readPages, transaction } from './database.js';
 import { type LedgerState, readLedgerState } from './read-events.js';
 
 /** How far a counter's total falls short of what the log says. */
-export interface Shortfall extends Total {
+export interface TotalDrift extends Total {
   readonly counter: string;
   /** What `totals` had. */
   readonly stored: Total;
 }
-
-const PAGE_ROWS = 1000;
 
 function columns(totals: Iterable<readonly [string, Total]>): [string[], bigint[], bigint[]] {
   const entries = [...totals];
@@ -21,7 +19,7 @@ function columns(totals: Iterable<readonly [string, Total]>): [string[], bigint[
 }
 
 /** Sets a fresh count of the log against `totals` as they stood at one position. It lives in the session's temporary tables. */
-export class Tally {
+export class TotalsSnapshot {
   private constructor(
     private readonly session: Queryable,
     /** The ledger when its totals were copied. */
@@ -29,14 +27,14 @@ export class Tally {
   ) {}
 
   /** Copies the totals of the given shapes, or all. The snapshot is over when this returns. */
-  static async open(session: Queryable, shapeIds?: readonly string[], owner?: string): Promise<Tally> {
-    await session.query(`drop table if exists pg_temp.tally;
-      create temporary table tally (counter text collate "C", stored boolean, used numeric, held numeric)`);
+  static async open(session: Queryable, shapeIds?: readonly string[], owner?: string): Promise<TotalsSnapshot> {
+    await session.query(`drop table if exists pg_temp.recount;
+      create temporary table recount (counter text collate "C", stored boolean, used numeric, held numeric)`);
     const prefixes = shapeIds?.map((id) => (owner === undefined ? id : `${id}\x1f${owner}`));
     const state = await transaction(
       session,
       async () => {
-        const copy = 'insert into tally select counter, true, used, held from earmark.totals';
+        const copy = 'insert into recount select counter, true, used, held from earmark.totals';
         if (!prefixes) await session.query(`${copy} where counter <> ''`);
         for (const prefix of prefixes ?? [])
           await session.query(`${copy} where counter >= $1 and counter < $1 || ' '`, [prefix]);
@@ -44,26 +42,23 @@ export class Tally {
       },
       'isolation level repeatable read',
     );
-    return new Tally(session, state);
+    return new TotalsSnapshot(session, state);
   }
 
   async add(counted: ReadonlyMap<string, Total>): Promise<void> {
     await this.session.query(
-      'insert into tally select counter, false, used, held from unnest($1::text[], $2::numeric[], $3::numeric[]) c (counter, used, held)',
+      'insert into recount select counter, false, used, held from unnest($1::text[], $2::numeric[], $3::numeric[]) c (counter, used, held)',
       columns(counted),
     );
   }
 
-  async *shortfalls(): AsyncGenerator<Shortfall[]> {
-    await this.session.query(`declare shortfalls cursor with hold for select * from (
+  async *drifts(): AsyncGenerator<TotalDrift[]> {
+    const query = `select * from (
       select counter, sum(case when stored then -used else used end) as used, sum(case when stored then -held else held end) as held,
         coalesce(sum(used) filter (where stored), 0) as stored_used, coalesce(sum(held) filter (where stored), 0) as stored_held
-      from tally group by counter) t where used <> 0 or held <> 0`);
-    for (;;) {
-      const rows = await this.session.query<
-        Record<'counter' | 'used' | 'held' | 'stored_used' | 'stored_held', string>
-      >(`fetch ${PAGE_ROWS} from shortfalls`);
-      if (rows.length === 0) break;
+      from recount group by counter) t where used <> 0 or held <> 0`;
+    type Row = Record<'counter' | 'used' | 'held' | 'stored_used' | 'stored_held', string>;
+    for await (const rows of readPages<Row>(this.session, query)) {
       yield rows.map((row) => ({
         counter: row.counter,
         used: BigInt(row.used),
@@ -71,14 +66,13 @@ export class Tally {
         stored: { used: BigInt(row.stored_used), held: BigInt(row.stored_held) },
       }));
     }
-    await this.session.query('close shortfalls');
   }
 
   /** Adding, not setting, keeps what live traffic has counted since the copy. */
-  async correct(shortfalls: readonly Shortfall[]): Promise<void> {
+  async correct(drifts: readonly TotalDrift[]): Promise<void> {
     await this.session.query(
       'select earmark.correct_totals($1, $2, $3)',
-      columns(shortfalls.map((each) => [each.counter, each])),
+      columns(drifts.map((each) => [each.counter, each])),
     );
   }
 }

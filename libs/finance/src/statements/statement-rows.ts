@@ -2,13 +2,12 @@ import { Fault } from '#contracts/problem';
 import { SEPARATOR } from '#contracts/text';
 import { amountOf } from '#domain/amounts';
 import { SPEND_EVENT_TYPES, spendLines } from '#domain/spend/spend-lines';
-import { DAY_MS } from '#domain/limits/window';
 import type { Queryable } from '#postgres/database';
 import { scanEvents } from '#postgres/read-events';
 import { dayOf, monthOf, monthStartMs } from '../utc-calendar.js';
 
 /** What one month's statement has for a tenant and one combination of the attributes asked for. */
-export interface Booked {
+export interface StatementRow {
   readonly month: string;
   readonly tenantId: string;
   /** The closed month in which the usage happened, or ''. */
@@ -26,7 +25,7 @@ export interface Booked {
   unpriced: number;
 }
 
-export interface Booking {
+export interface StatementQuery {
   /** The position at which each closed month was closed. */
   readonly closes: ReadonlyMap<string, { readonly position: number }>;
   readonly after: number;
@@ -44,7 +43,7 @@ const MAX_ROWS = 500_000;
  * The one statement that a line of spend is in: its own month's, unless that was closed before the line was written.
  * Then it is a correction in the month in which it was written. A later close never changes the answer.
  */
-function bookedMonth(closes: Booking['closes'], own: string, position: number, writtenMs: number): string {
+function statementMonth(closes: StatementQuery['closes'], own: string, position: number, writtenMs: number): string {
   const isClosed = (month: string): boolean => position > (closes.get(month)?.position ?? Infinity);
   if (!isClosed(own)) return own;
   let month = monthOf(Math.max(writtenMs, monthStartMs(own)));
@@ -53,27 +52,27 @@ function bookedMonth(closes: Booking['closes'], own: string, position: number, w
   return month;
 }
 
-const isEmpty = (row: Booked): boolean =>
+const isEmpty = (row: StatementRow): boolean =>
   !(row.cost || row.estimatedCost || row.adjustedCost || row.inputTokens || row.outputTokens) &&
   !(row.requests || row.unpriced);
 
 /** Adds up a range of the log by statement, in a fixed order. It reads no projection, so no replay can change it. */
-export async function book(database: Queryable, booking: Booking): Promise<{ rows: Booked[]; firstPosition: number }> {
-  const { closes, after, to, by, daily } = booking;
-  const rows = new Map<string, Booked>();
-  const days = new Map<number, string>();
+export async function readStatementRows(
+  database: Queryable,
+  query: StatementQuery,
+): Promise<{ rows: StatementRow[]; firstPosition: number }> {
+  const { closes, after, to, by, daily } = query;
+  const rows = new Map<string, StatementRow>();
   let firstPosition = to + 1;
-  const filter = { after, to, tenantId: booking.tenantId, types: SPEND_EVENT_TYPES };
+  const filter = { after, to, tenantId: query.tenantId, types: SPEND_EVENT_TYPES };
   for await (const { events } of scanEvents(database, filter)) {
     for (const event of events) {
       const { tenantId, position } = event;
       for (const line of spendLines(event)) {
-        const dayNumber = Math.floor(line.timeMs / DAY_MS);
-        let day = days.get(dayNumber);
-        if (!day) days.set(dayNumber, (day = dayOf(line.timeMs)));
+        let day = dayOf(line.timeMs);
         const own = day.slice(0, 7);
-        const month = bookedMonth(closes, own, position, event.timeMs);
-        if (month !== (booking.month ?? month)) continue;
+        const month = statementMonth(closes, own, position, event.timeMs);
+        if (month !== (query.month ?? month)) continue;
         firstPosition = Math.min(firstPosition, position);
         const corrects = month === own ? '' : own;
         const values = by.map((name) => line.attributes[name] ?? '');
@@ -98,6 +97,6 @@ export async function book(database: Queryable, booking: Booking): Promise<{ row
     if (rows.size > MAX_ROWS)
       throw new Fault('too_large', `That is over ${MAX_ROWS} rows. Ask for one month or tenant, or fewer attributes.`);
   }
-  const sorted = [...rows.keys()].toSorted().map((key) => rows.get(key) as Booked);
+  const sorted = [...rows.keys()].toSorted().map((key) => rows.get(key) as StatementRow);
   return { rows: sorted.filter((row) => !isEmpty(row)), firstPosition };
 }

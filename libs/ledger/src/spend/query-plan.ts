@@ -29,7 +29,7 @@ const around = (piece: Piece, part: Period): Piece[] =>
  * Covers a range with the coarsest rollups. One that lies mostly within the range and within one period of the answer is
  * taken whole, and the rest of it is taken out again. What no rollup covers is left as pieces, for the events to answer.
  */
-export async function cover(
+export async function planQuery(
   database: Queryable,
   range: Period,
   window: Window,

@@ -1,4 +1,4 @@
-import { setImmediate as breathe } from 'node:timers/promises';
+import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import { parseMoney } from '#contracts/money';
 import { spelledOut } from '#contracts/spend';
 import { SEPARATOR } from '#contracts/text';
@@ -8,15 +8,23 @@ import { OWN_LABELS } from '#domain/spend/spend-sums';
 import type { Period } from '#domain/limits/window';
 import type { Ledger } from '#ledger/ledger';
 import { querySpend } from '#ledger/spend/spend';
-import { readAdjustments } from '../corrections/adjustments.js';
+import { readAdjustments } from '#postgres/adjustments';
 import { addTokens } from '../bills/bill-entry.js';
-import { type Account, type Booked, CLASSES, hasTokens, type Posted, tokensOf, type Trace } from './comparison.js';
+import {
+  type Account,
+  type Booked,
+  CLASSES,
+  hasTokens,
+  type Posted,
+  tokensOf,
+  type AdjustmentDetails,
+} from './comparison.js';
 import { listValue } from './list-value.js';
 import { share, sum } from '../shares.js';
 import { dayOf } from '../utc-calendar.js';
 
 /** The ledger's side of a reconciliation, as of one position. */
-export interface Books {
+export interface LedgerSpend {
   readonly booked: (Booked & { day: string; searchCost: bigint })[];
   readonly posted: (Posted & { day: string })[];
   /** By day, what runs with a wider or a crossing `match` posted, of which an unknown part is for this spend. */
@@ -35,7 +43,11 @@ function scaledDown({ listed, cost, unpriced }: Booked): Booked['listed'] {
 }
 
 /** Spend by day, tenant and model, with the adjustments of earlier reconciliations taken out and set beside it. */
-export async function readBooks(ledger: Ledger, period: Period, match: Record<string, string>): Promise<Books> {
+export async function readLedgerSpend(
+  ledger: Ledger,
+  period: Period,
+  match: Record<string, string>,
+): Promise<LedgerSpend> {
   const wanted = Object.entries(match);
   const labelOf = (name: string): string => (name !== 'tenant_id' && OWN_LABELS.has(name) ? spelledOut(name) : name);
   const { rows, position } = await querySpend(ledger.database, {
@@ -46,7 +58,7 @@ export async function readBooks(ledger: Ledger, period: Period, match: Record<st
     filters: Object.fromEntries(wanted.map(([name, value]) => [labelOf(name), [value]])),
   });
   const { prices } = ledger.log.control;
-  const booked = new Map<string, Books['booked'][number]>();
+  const booked = new Map<string, LedgerSpend['booked'][number]>();
   for (const row of rows) {
     const day = String(row.period).slice(0, 10);
     const named = (label: string): string | undefined => (row[label] as string | null) ?? undefined;
@@ -66,11 +78,11 @@ export async function readBooks(ledger: Ledger, period: Period, match: Record<st
     });
   }
 
-  const posted: Books['posted'] = [];
-  const shared: Books['shared'] = new Map();
+  const posted: LedgerSpend['posted'] = [];
+  const shared: LedgerSpend['shared'] = new Map();
   for (const { tenantId, data } of await readAdjustments(ledger.database, 'reconcile', period, position)) {
     const { attributes, usage, priced } = data;
-    const trace = data.details as Trace;
+    const trace = data.details as AdjustmentDetails;
     const day = dayOf(data.used_at_ms);
     const account = { tenantId, model: attributes.model, provider: attributes.provider };
     const part = {
@@ -98,7 +110,7 @@ export async function readBooks(ledger: Ledger, period: Period, match: Record<st
 
   const lines = [...booked.values()].filter(({ cost, tokens }) => cost !== 0n || hasTokens(tokens));
   for (const [index, line] of lines.entries()) {
-    if (index % 1000 === 0) await breathe();
+    if (index % 1000 === 0) await yieldToEventLoop();
     line.listed = listValue(prices, line.tokens, { model: line.model, provider: line.provider }, line.day);
     line.listed = scaledDown(line);
   }

@@ -5,24 +5,23 @@ import { SEPARATOR } from '#contracts/text';
 import { max } from '#domain/amounts';
 import { providerId } from '#domain/policy/provider-id';
 import { addTokens } from '../bills/bill-entry.js';
-import type { Books } from './books.js';
+import type { LedgerSpend } from './ledger-spend.js';
 import { type Account, type Booked, type Comparison, costOf, hasTokens } from './comparison.js';
-import type { Cover, Scope, Total } from './bill-coverage.js';
-import { lineUpLate } from './late-charges.js';
+import type { BillCoverage, Scope, Total } from './bill-coverage.js';
+import { compareLateCharges } from './late-charges.js';
 import { modelKey, productOf } from '../bills/model-names.js';
-import { remembered } from './remembered.js';
 import { abs } from '../shares.js';
 
 /** What Earmark's own FOCUS export calls a provider that the books do not name. */
 const UNKNOWN = 'unknown';
 
-interface Place {
+interface DayAndModel {
   readonly day: string;
   readonly provider: string | undefined;
   readonly model?: string | undefined;
 }
 
-const isOwn = ({ format }: Bill): boolean => format === 'earmark-focus';
+const isEarmarkExport = ({ format }: Bill): boolean => format === 'earmark-focus';
 
 const noUsage = (): Omit<Booked, keyof Account | 'cost'> => ({
   estimatedCost: 0n,
@@ -32,7 +31,7 @@ const noUsage = (): Omit<Booked, keyof Account | 'cost'> => ({
   listed: {},
 });
 
-const groupOf = ({ day, provider }: Omit<Place, 'model'>): string => [day, provider].join(SEPARATOR);
+const groupOf = ({ day, provider }: Omit<DayAndModel, 'model'>): string => [day, provider].join(SEPARATOR);
 
 function merge(into: Comparison, from: Omit<Comparison, 'day' | 'key' | 'model' | 'provider'>): void {
   if (from.cost !== undefined) {
@@ -49,7 +48,7 @@ function merge(into: Comparison, from: Omit<Comparison, 'day' | 'key' | 'model' 
 }
 
 /** Amounts that name no model cannot be told from the models' own, so such a day may have to be compared whole. */
-function foldedIfNeeded(models: Map<string, Comparison>): Comparison[] {
+function mergeModelsIfNeeded(models: Map<string, Comparison>): Comparison[] {
   const all = [...models.values()];
   const unnamed = models.get('');
   if (!unnamed || (!unnamed.cost && !hasTokens(unnamed.tokens))) return all;
@@ -64,25 +63,28 @@ function foldedIfNeeded(models: Map<string, Comparison>): Comparison[] {
 }
 
 /** Sets the files beside the books, for the files' providers and days alone. The comparisons are in order of day. */
-export function lineUp(covers: readonly Cover[], books: Books, scope: Scope): Comparison[] {
-  const keyOf = remembered(modelKey);
+export function buildComparisons(
+  coverages: readonly BillCoverage[],
+  ledgerSpend: LedgerSpend,
+  scope: Scope,
+): Comparison[] {
   const isWanted = ({ model }: { model?: string | undefined }): boolean =>
-    !scope.model || keyOf(model) === keyOf(scope.model);
+    !scope.model || modelKey(model) === modelKey(scope.model);
   const products = new Map(
-    covers.map(({ bill }) => [
+    coverages.map(({ bill }) => [
       bill,
       new Set(bill.totals.flatMap(({ model, tokens }) => (hasTokens(tokens) ? productOf(model) : []))),
     ]),
   );
-  const counts = ({ bill }: Cover, model: string | undefined): boolean =>
+  const counts = ({ bill }: BillCoverage, model: string | undefined): boolean =>
     bill.has_tokens && (bill.format !== 'openai-usage' || products.get(bill)?.has(productOf(model)) === true);
-  const covering = ({ day, provider, model }: Place): Cover[] =>
-    covers.filter((cover) => cover.has(day, provider, keyOf(model)));
+  const covering = ({ day, provider, model }: DayAndModel): BillCoverage[] =>
+    coverages.filter((coverage) => coverage.has(day, provider, modelKey(model)));
   const groups = new Map<string, Map<string, Comparison>>();
-  const comparisonAt = (place: Place): Comparison => {
-    const { day, provider, model } = place;
-    const models = groups.get(groupOf(place)) ?? new Map<string, Comparison>();
-    const key = keyOf(model);
+  const comparisonAt = (target: DayAndModel): Comparison => {
+    const { day, provider, model } = target;
+    const models = groups.get(groupOf(target)) ?? new Map<string, Comparison>();
+    const key = modelKey(model);
     const known = models.get(key);
     if (known) return known;
     const comparison: Comparison = {
@@ -90,38 +92,41 @@ export function lineUp(covers: readonly Cover[], books: Books, scope: Scope): Co
       key,
       model: model?.includes(' ') ? key : model,
       provider,
-      cost: covering(place).some(({ bill }) => bill.has_cost) ? 0n : undefined,
+      cost: covering(target).some(({ bill }) => bill.has_cost) ? 0n : undefined,
       rounding: 0n,
       classCosts: {},
-      tokens: covering(place).some((cover) => counts(cover, model)) ? {} : undefined,
+      tokens: covering(target).some((coverage) => counts(coverage, model)) ? {} : undefined,
       requests: undefined,
       booked: [],
       posted: [],
     };
-    groups.set(groupOf(place), models.set(key, comparison));
+    groups.set(groupOf(target), models.set(key, comparison));
     return comparison;
   };
   /** Spend that has no provider is compared wherever a file names its model. */
-  const placeOf = ({ day, model, provider }: Account & { day: string }): Place | undefined => {
+  const targetOf = ({ day, model, provider }: Account & { day: string }): DayAndModel | undefined => {
     if (!isWanted({ model })) return undefined;
     const named = provider
       ? [providerId(provider)]
-      : covers.flatMap(({ models }) => [...(models.get(keyOf(model)) ?? [])]);
-    const places = [...new Set(named.includes(UNKNOWN) ? [UNKNOWN] : named)]
+      : coverages.flatMap(({ models }) => [...(models.get(modelKey(model)) ?? [])]);
+    const targets = [...new Set(named.includes(UNKNOWN) ? [UNKNOWN] : named)]
       .map((one) => ({ day, model, provider: one }))
-      .filter((place) => covering(place).length > 0);
-    if (places.length < 2) return places[0];
+      .filter((target) => covering(target).length > 0);
+    if (targets.length < 2) return targets[0];
     const message = `is required, because the books name none for ${model} on ${day}, and the files name several`;
     throw invalid({ field: 'provider', message });
   };
 
   const late: Total[] = [];
-  for (const { bill, totals } of covers) {
+  for (const { bill, totals } of coverages) {
     for (const total of totals.filter(isWanted)) {
       const { day, model, provider, cost, rounding, class_costs: classCosts, tokens, requests } = total;
       // The corrections in Earmark's own export are in the books already, as part of their day.
-      if (total.corrected_in && !(isOwn(bill) && covering({ day, provider, model }).some((one) => isOwn(one.bill)))) {
-        if (!isOwn(bill)) late.push(total);
+      if (
+        total.corrected_in &&
+        !(isEarmarkExport(bill) && covering({ day, provider, model }).some((one) => isEarmarkExport(one.bill)))
+      ) {
+        if (!isEarmarkExport(bill)) late.push(total);
         continue;
       }
       const amounts = classCosts && Object.entries(classCosts).map(([name, amount]) => [name, parseMoney(amount)]);
@@ -135,26 +140,26 @@ export function lineUp(covers: readonly Cover[], books: Books, scope: Scope): Co
       merge(comparisonAt({ day, provider, model }), { ...side, classCosts: classes, booked: [], posted: [] });
     }
   }
-  for (const line of books.booked) {
-    const place = placeOf(line);
-    if (!place) continue;
+  for (const line of ledgerSpend.booked) {
+    const target = targetOf(line);
+    if (!target) continue;
     // Providers bill searches apart from the model that made them.
-    const unnamed = groups.get(groupOf(place))?.get('');
+    const unnamed = groups.get(groupOf(target))?.get('');
     const moved = unnamed?.cost && line.searchCost <= line.cost ? line.searchCost : 0n;
     if (moved > 0n) unnamed?.booked.push({ ...line, ...noUsage(), model: undefined, cost: moved });
-    comparisonAt(place).booked.push({ ...line, cost: line.cost - moved });
+    comparisonAt(target).booked.push({ ...line, cost: line.cost - moved });
   }
-  for (const part of books.posted) {
-    const place = placeOf(part);
-    if (!place) continue;
-    if (!part.trace.corrected_in) comparisonAt(place).posted.push(part);
-    else if (covering(place).some(({ bill }) => isOwn(bill)))
-      comparisonAt(place).booked.push({ ...part, ...noUsage() });
+  for (const part of ledgerSpend.posted) {
+    const target = targetOf(part);
+    if (!target) continue;
+    if (!part.trace.corrected_in) comparisonAt(target).posted.push(part);
+    else if (covering(target).some(({ bill }) => isEarmarkExport(bill)))
+      comparisonAt(target).booked.push({ ...part, ...noUsage() });
   }
 
   const comparisons = [...groups.keys()]
     .toSorted()
-    .flatMap((group) => foldedIfNeeded(groups.get(group) ?? new Map()))
+    .flatMap((group) => mergeModelsIfNeeded(groups.get(group) ?? new Map()))
     .filter(({ cost, tokens }) => cost !== undefined || tokens);
   for (const comparison of comparisons) {
     // A row that rounds to nothing may have been left out of the file.
@@ -163,5 +168,7 @@ export function lineUp(covers: readonly Cover[], books: Books, scope: Scope): Co
     // A model that was billed was used, so a usage file without it does not cover it.
     if (comparison.cost && !hasTokens(comparison.tokens)) comparison.tokens = undefined;
   }
-  return [...comparisons, ...lineUpLate(late, books)].toSorted((a, b) => Number(a.day > b.day) - Number(a.day < b.day));
+  return [...comparisons, ...compareLateCharges(late, ledgerSpend)].toSorted(
+    (a, b) => Number(a.day > b.day) - Number(a.day < b.day),
+  );
 }

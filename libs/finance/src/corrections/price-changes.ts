@@ -47,19 +47,19 @@ function priceAgain(prices: Prices, line: SpendLine): Priced | LeftAlone {
   return priced.unpriced || priced.usage.cost === undefined ? 'no_price' : priced;
 }
 
-export interface Survey {
+export interface PriceChanges {
   readonly slots: Slot[];
   readonly leftAlone: Repricing['left_alone'];
   readonly position: number;
 }
 
 /** Undefined if the period has more slots than are held in memory at once. */
-async function survey(
+async function findPriceChanges(
   ledger: Ledger,
   { match }: RepriceBody,
   period: Period,
   prices: Prices,
-): Promise<Survey | undefined> {
+): Promise<PriceChanges | undefined> {
   const { database } = ledger;
   const [{ head, position: indexed }] = (await readerPositions(database, [ROLLUP_READER])) as [ReaderPosition];
   const isBilled = await readBilled(database, period, head);
@@ -70,7 +70,7 @@ async function survey(
   const filters = Object.fromEntries(exact.map(([name, value]) => [name, [value]]));
 
   const slots = new Map<string, Slot>();
-  const leftAlone: Survey['leftAlone'] = {};
+  const leftAlone: PriceChanges['leftAlone'] = {};
   const slotFor = (tenantId: string, { attributes, timeMs }: SpendLine): Slot => {
     const startMs = timeMs - (timeMs % SLOT_MS);
     const key = `${startMs}${SEPARATOR}${tenantId}${SEPARATOR}${stringify(attributes)}`;
@@ -125,17 +125,17 @@ async function survey(
 }
 
 /** The slots of a period whose cost has changed, in as many parts as keep memory flat. */
-export async function* surveys(
+export async function* scanPriceChanges(
   ledger: Ledger,
   request: RepriceBody,
   period: Period,
   prices: Prices,
-): AsyncGenerator<Survey> {
-  const whole = await survey(ledger, request, period, prices);
+): AsyncGenerator<PriceChanges> {
+  const whole = await findPriceChanges(ledger, request, period, prices);
   if (whole) return yield whole;
   const middleMs = period.startMs + Math.floor((period.endMs - period.startMs) / SLOT_MS / 2) * SLOT_MS;
   if (middleMs === period.startMs)
     throw new Fault('too_large', `One quarter-hour has over ${MAX_SLOTS} sets of attributes: narrow it with match.`);
-  yield* surveys(ledger, request, { ...period, endMs: middleMs }, prices);
-  yield* surveys(ledger, request, { ...period, startMs: middleMs }, prices);
+  yield* scanPriceChanges(ledger, request, { ...period, endMs: middleMs }, prices);
+  yield* scanPriceChanges(ledger, request, { ...period, startMs: middleMs }, prices);
 }

@@ -10,16 +10,16 @@ export interface Finding {
 }
 
 /** One thing that `verify` compares with the log. All audits share one pass over it. */
-export interface Audit {
+export interface Verifier {
   /** Is given every event in order, a page at a time, with the position that the page reaches. */
   read(events: readonly StoredEvent[], position: number): void | Promise<void>;
   /** Asked once the pass is over. */
   findings(): Iterable<Finding> | AsyncIterable<Finding>;
   /** How `replay` makes it right. Without this its findings stay. */
-  mend?(drifted: boolean, progress: Progress | undefined): Promise<void>;
+  rebuild?(drifted: boolean, progress: Progress | undefined): Promise<void>;
 }
 
 /** Runs before the end of the pass is fixed, so any position that it reads is within the pass. */
-export type OpenAudit = (ledger: Ledger, session: WriteBehind, mending: boolean) => Audit | Promise<Audit>;
+export type OpenVerifier = (ledger: Ledger, session: WriteBehind, replaying: boolean) => Verifier | Promise<Verifier>;
 
 export type Progress = (position: number, head: number) => void;
