@@ -63,8 +63,8 @@ export const ledgerRow = async (url) =>
   (await query(url, 'select id, epoch::float8, lost_position::float8 from earmark.ledger'))[0];
 
 /** As a command that works on the stores opens it. */
-export async function openLedger({ databaseUrl, redisUrl = sharedRedisUrl() }) {
-  const ledger = await Ledger.open({ databaseUrl, redisUrl, logger: pino({ level: 'silent' }) });
+export async function openLedger({ databaseUrl, redisUrl = sharedRedisUrl(), clock = undefined as any }) {
+  const ledger = await Ledger.open({ databaseUrl, redisUrl, clock, logger: pino({ level: 'silent' }) });
   atEndOfFile(() => ledger.close());
   return ledger;
 }
