@@ -7,6 +7,7 @@ import { footprint } from './footprint.js';
 import { ingest } from './ingest.js';
 import { large } from './large.js';
 import type { Bench, Part } from './part.js';
+import { relay } from './relay.js';
 import { format, HEADER } from './report.js';
 import { Rig } from './rig.js';
 import { shapes, snapshot } from './shapes.js';
@@ -18,6 +19,7 @@ const PARTS: Record<string, Part> = {
   latency,
   shapes,
   ingest,
+  relay,
   footprint,
   snapshot,
   large,

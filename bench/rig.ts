@@ -16,7 +16,8 @@ import type { Target } from './load.js';
 import { policyOf, STANDARD, tenantName, type Workload } from './workload.js';
 
 const built = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
-export const CLI = built('../apps/cli/src/main.js');
+/** `BENCH_CLI` names the `main.js` of another build, to measure it with the same load. */
+export const CLI = process.env.BENCH_CLI ?? built('../apps/cli/src/main.js');
 
 /** Above this many tenants the caller is a gateway, with one key for all. */
 const MAX_TENANT_KEYS = 100;
