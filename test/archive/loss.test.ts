@@ -120,7 +120,7 @@ test('a restarted node marks the ledger from Redis alone, and the mark outlives 
   await expectRemaining(beside, 100);
 });
 
-test('restoring an old export, or recovering without a witness, hides no loss behind the new epoch', async () => {
+test('restoring an old export, or recovering without a high-water mark, hides no loss behind the new epoch', async () => {
   const { node, url, restoreBackup, early, events } = await spentPastBackup();
   const elsewhere = await openLedger({ databaseUrl: await freshDatabase() });
   expect(await restore(elsewhere, bytes(early))).toMatchObject({ lost_position: events.length });
@@ -194,7 +194,7 @@ test('an attestation books the missing spend once, and the history that it gave 
   await expect(recover(ledger, { input: bytes(later) })).rejects.toThrow('another history');
 });
 
-test('Kafka is a witness and a source, also after positions were used again', async () => {
+test('Kafka holds a high-water mark and the events, also after positions were used again', async () => {
   const { brokers, kafka } = await broker();
   const { node, url, restoreBackup, events } = await spentPastBackup({ role: undefined, kafka: { brokers } });
   await relayed(node);
@@ -213,7 +213,7 @@ test('Kafka is a witness and a source, also after positions were used again', as
   expect(attested.length).toBeLessThan(events.length);
   const ids = new Set();
   for await (const page of readRelayed(kafka, ledger.log.id))
-    for (const { event } of page) ids.add(`${event.position} ${event.timeMs}`);
+    for (const { row } of page) ids.add(`${row.position} ${row.timeMs}`);
   expect(ids.size).toBe(events.length + 3);
   expect((await node.get('/v1/spend', { from: '2020-01-01T00:00:00Z' })).body.rows).toMatchObject([{ cost: '80' }]);
 

@@ -6,16 +6,13 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createServer } from 'node:tls';
-import fc from 'fast-check';
 import Broker from 'kafkajs/src/broker/index.js';
 import Cluster from 'kafkajs/src/cluster/index.js';
 import errors from 'kafkajs/src/protocol/error.js';
-import ownRequest from 'kafkajs/src/protocol/requests/produce/v3/request.js';
 import snappy from 'snappyjs';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Kafka } from '#kafka/kafka';
 import kafkajs from '#kafka/kafkajs';
-import { encodeProduce, sized } from '#kafka/produce-request';
 import { kafkaSettings } from '#kafka/settings';
 import { ownKafka, tempDir } from '../support/servers.js';
 import { all, outsider } from './topics.js';
@@ -99,29 +96,17 @@ test("no record is lost when a partition's leader moves to a broker that has tak
   expect(new Set((await all(kafka.readAll('t'))).map(({ value }) => String(value)))).toEqual(new Set(values));
 });
 
-test('a produce request has the bytes that kafkajs writes', async () => {
-  const now = vi.spyOn(Date, 'now').mockReturnValue(1_800_000_000_000);
-  onTestFinished(() => now.mockRestore());
-  const text = fc.string({ unit: 'grapheme' });
-  const atVarintEdges = fc.constantFrom(63, 64, 8191, 8192).map((length) => 'x'.repeat(length));
-  const value = fc.oneof(
-    text,
-    atVarintEdges,
-    fc.uint8Array().map((bytes) => Buffer.from(bytes)),
-  );
-  const headers = fc.option(fc.dictionary(text, text, { maxKeys: 3 }), { nil: undefined });
-  const messages = fc.array(fc.record({ key: text, value, headers }).map(sized), {
-    minLength: 1,
-    maxLength: 80,
-    size: 'max',
-  });
-  const partitions = fc.array(fc.record({ partition: fc.nat(), messages }), { minLength: 1, maxLength: 3 });
-  const topic = fc.record({ topic: fc.constantFrom('t', 't'.repeat(249)), partitions });
-  const agree = fc.asyncProperty(fc.array(topic, { minLength: 1, maxLength: 2 }), async (topicData) => {
-    const call = { acks: -1, timeout: 8000, topicData };
-    return encodeProduce(call, Date.now()).equals((await ownRequest(call).encode()).buffer);
-  });
-  await fc.assert(agree, { seed: 1, numRuns: 30 });
+test('a key goes to the partition that librdkafka chooses for it', async () => {
+  const server = await ownKafka();
+  const { kafka, publish } = outsider(server);
+  const keys = Array.from({ length: 40 }, (_, index) => `["acme","é${index}"]`);
+  await publish(keys, { topic: 'ours', keyOf: String });
+  const input = keys.map((key) => `${key}|${key}\n`).join('');
+  execFileSync('kcat', ['-b', server.brokers[0], '-P', '-t', 'theirs', '-K', '|'], { input });
+  const placed = async (topic) =>
+    (await all(kafka.readAll(topic))).map(({ partition, value }) => `${partition} ${value}`);
+  expect(await placed('ours')).toHaveLength(keys.length);
+  expect(await placed('ours')).toEqual(await placed('theirs'));
 });
 
 test("snappy is read in the blocks that Java's producer writes", () => {

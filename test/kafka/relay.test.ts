@@ -2,7 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
 import { eventData } from '#contracts/events';
-import { highestMark, readRelayed } from '#kafka/event-records';
+import { upcast } from '#contracts/upcast';
+import { readHighWaterMark, readRelayed } from '#kafka/event-records';
 import { hashSecret } from '#ledger/control/keys';
 import { readEvents } from '#postgres/read-events';
 import { freePort } from '#stack/address';
@@ -19,7 +20,7 @@ const relayed = (broker, node) => all(readRelayed(broker.kafka, node.ledger.log.
 /** Waits until the topic has every position of the log. */
 async function caughtUp(broker, node) {
   const { head } = await node.ledger.log.sync();
-  const count = async () => new Set((await relayed(broker, node)).map(({ event }) => event.position)).size;
+  const count = async () => new Set((await relayed(broker, node)).map(({ row }) => row.position)).size;
   await expect.poll(count, SOON).toBe(head);
   // Until the relay has noted that, it may send the last of them again.
   await expect.poll(async () => (await node.get('/v1/relay')).body.sent, SOON).toBe(head);
@@ -50,7 +51,7 @@ test('every event goes out whole, in order for its operation, and can be sent ag
   await node.post('/v1/usage', spent('1', 1));
   const head = await caughtUp(broker, node);
 
-  const events = (await relayed(broker, node)).map(({ event }) => event);
+  const events = (await relayed(broker, node)).map(({ row }) => upcast(row));
   const log = await readEvents(node.ledger.database, { after: 0 });
   const withoutHash = (event) => JSON.stringify({ ...event, data: { ...event.data, hash: undefined } });
   expect(new Set(events.map(withoutHash))).toEqual(new Set(log.map(withoutHash)));
@@ -137,7 +138,7 @@ test('Kafka alone exposes a database restored from an older backup', async () =>
   await node.reserve(9);
   const head = await caughtUp(broker, node);
   await node.close();
-  expect(await highestMark(broker.kafka, node.ledger.log.id)).toEqual({ epoch: 1, position: head });
+  expect(await readHighWaterMark(broker.kafka, node.ledger.log.id)).toEqual({ epoch: 1, position: head });
 
   const restored = await node.another({ databaseUrl: copies[0], redisUrl, role: 'api' });
   // A node waits only briefly for Kafka as it starts.
@@ -153,7 +154,7 @@ test('Kafka alone exposes a database restored from an older backup', async () =>
   };
   await expect.poll(afterCut, SOON).toBe('budget_unverifiable');
 
-  // A broker that is away at the start is heard as soon as it is back.
+  // A broker that is away at the start is checked as soon as it is back.
   server.pause();
   const late = await node.another({ databaseUrl: copies[1], redisUrl });
   server.resume();

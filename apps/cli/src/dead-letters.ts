@@ -1,6 +1,6 @@
 import { type Receipt, unwrap } from '#contracts/cloud-event';
 import { Fault } from '#contracts/problem';
-import { type DeadLetter, originalOf, placeOf, readDeadLetters } from '#kafka/dead-letters';
+import { type DeadLetter, originalOf, addressOf, readDeadLetters } from '#kafka/dead-letters';
 import { Kafka } from '#kafka/kafka';
 import { kafkaSettings } from '#kafka/settings';
 import type { CommonOptions } from './options.js';
@@ -17,7 +17,7 @@ async function withLetters(job: (letters: Listed[], kafka: Kafka) => Promise<voi
   const kafka = new Kafka(settings);
   try {
     const letters: Listed[] = [];
-    for await (const letter of readDeadLetters(kafka)) letters.push({ record: placeOf(letter), ...letter });
+    for await (const letter of readDeadLetters(kafka)) letters.push({ record: addressOf(letter), ...letter });
     letters.sort((a, b) => a.topic.localeCompare(b.topic) || a.partition - b.partition || a.offset - b.offset);
     await job(letters, kafka);
   } finally {

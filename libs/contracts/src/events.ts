@@ -4,10 +4,11 @@ import { outcome } from './commands.js';
 import { role } from './control.js';
 import type { RuleSpec, SharedPolicy, TenantPolicy } from './policy.js';
 import { SEPARATOR } from './text.js';
+import { UPCAST_STEPS } from './upcast-steps.js';
 import { recordedUsage as usage } from './usage.js';
 
 /** The version of the schemas below. Every stored event carries the one it was written under. */
-export const SCHEMA_VERSION = 1;
+export const SCHEMA_VERSION = UPCAST_STEPS.length + 1;
 
 /** The tenant of events that belong to none. */
 export const PLATFORM = '';

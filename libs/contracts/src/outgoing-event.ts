@@ -1,6 +1,7 @@
 import { z } from 'zod';
-import { eventData, type EventType, lostHash, PLATFORM, publish, SCHEMA_VERSION, type StoredEvent } from './events.js';
+import { eventData, lostHash, PLATFORM, publish, SCHEMA_VERSION } from './events.js';
 import { SEPARATOR } from './text.js';
+import { type EventRow, upcast } from './upcast.js';
 
 const TYPE_PREFIX = 'earmark.';
 const digits = z.string().regex(/^\d{1,15}$/);
@@ -23,7 +24,7 @@ export const outgoingEvent = z.object({
   subject: z.string().optional().describe('The operation'),
   datacontenttype: z.literal('application/json'),
   dataschema: z.string(),
-  schemaversion: z.literal(SCHEMA_VERSION),
+  schemaversion: z.int().min(1).describe('The version of the schema of `data`'),
   tenantid: z.string().optional().describe("Left out of the platform's events"),
   streamid: z.string().describe('Percent-encoded; the operation, or a stream of Earmark’s own'),
   streamversion: z.int().describe('Counts from 1 within the tenant and stream'),
@@ -32,58 +33,68 @@ export const outgoingEvent = z.object({
   position: digits,
   loghead: digits.describe('How far the log reached when this was sent'),
   traceparent: z.string().optional(),
+  storedversion: z.int().min(1).optional().describe('The schema version in the log, if `data` was upcast from it'),
+  storeddata: z.string().optional().describe('The JSON that the log holds, if `data` was upcast from it'),
   data: z.record(z.string(), z.unknown()),
 });
 export type OutgoingEvent = z.infer<typeof outgoingEvent>;
 
 const schemaId = (type: string): string => `urn:earmark:event:${type}:${SCHEMA_VERSION}`;
 
-/** An event with its data still as the JSON text that the log holds. */
-export type EventText = Omit<StoredEvent, 'data'> & { readonly data: string };
-
-const member = (name: string, value: unknown): string =>
-  value === undefined ? '' : `"${name}":${JSON.stringify(value)},`;
-
-/** The events of one append share their time, and formatting a date is slow. */
-let latest = { timeMs: NaN, time: '' };
+/** Recovery must put back the stored bytes, which the digests of closed months cover, so an upcast event carries them. */
+function storedForm({ type, schemaVersion, data }: EventRow): Pick<OutgoingEvent, 'storedversion' | 'storeddata'> {
+  const storeddata =
+    type === 'KeyCreated' ? JSON.stringify({ ...(JSON.parse(data) as object), hash: undefined }) : data;
+  return { storedversion: schemaVersion, storeddata };
+}
 
 /**
- * The event as the JSON of an `outgoingEvent`. It has all that the log has, except a key's hash. Parsing the data and
- * writing it again would be most of the relay's work, so that is done only if the data may have something to say.
+ * The event as the JSON of an `outgoingEvent`. It has all that the log has, except a key's hash. The stored text of
+ * the data is passed on unparsed where it can be, which saves about an eighth of the relay's time.
  */
-export function cloudEventText(event: EventText, { ledgerId, epoch, head }: Origin): string {
-  const { position, type, tenantId, operationId, version, timeMs } = event;
-  const isPlain = type !== 'KeyCreated' && !event.data.includes('"traceparent"');
-  const data = isPlain ? undefined : publish({ ...event, data: JSON.parse(event.data) as unknown } as StoredEvent).data;
-  if (latest.timeMs !== timeMs) latest = { timeMs, time: new Date(timeMs).toISOString() };
-  return (
+export function cloudEventText(row: EventRow, { ledgerId, epoch, head }: Origin): string {
+  const { position, type, tenantId, operationId, version, timeMs } = row;
+  const isCurrent = row.schemaVersion === SCHEMA_VERSION;
+  const mustParse = !isCurrent || type === 'KeyCreated' || row.data.includes('"traceparent"');
+  const data = mustParse ? publish(upcast(row)).data : undefined;
+  const envelope: Omit<OutgoingEvent, 'data'> = {
+    specversion: '1.0',
     // The id has no epoch, which a recovery raises too: a position that is used again has another time.
-    `{"specversion":"1.0","id":"${position}-${timeMs}",` +
-    member('source', `urn:earmark:ledger:${ledgerId}`) +
-    `"type":"${TYPE_PREFIX}${type}","time":"${latest.time}",` +
-    member('subject', operationId.startsWith(SEPARATOR) ? undefined : operationId) +
-    `"datacontenttype":"application/json","dataschema":"${schemaId(type)}","schemaversion":${SCHEMA_VERSION},` +
-    member('tenantid', tenantId === PLATFORM ? undefined : tenantId) +
-    `"streamid":"${encodeURIComponent(operationId)}","streamversion":${version},` +
-    member('ledgerid', ledgerId) +
-    `"epoch":${epoch},"position":"${position}","loghead":"${Math.max(head, position)}",` +
-    member('traceparent', data?.traceparent) +
-    `"data":${data ? JSON.stringify(data) : event.data}}`
-  );
+    id: `${position}-${timeMs}`,
+    source: `urn:earmark:ledger:${ledgerId}`,
+    type: TYPE_PREFIX + type,
+    time: new Date(timeMs).toISOString(),
+    subject: operationId.startsWith(SEPARATOR) ? undefined : operationId,
+    datacontenttype: 'application/json',
+    dataschema: schemaId(type),
+    schemaversion: SCHEMA_VERSION,
+    tenantid: tenantId === PLATFORM ? undefined : tenantId,
+    streamid: encodeURIComponent(operationId),
+    streamversion: version,
+    ledgerid: ledgerId,
+    epoch,
+    position: String(position),
+    loghead: String(Math.max(head, position)),
+    traceparent: data?.traceparent as string | undefined,
+    ...(!isCurrent && storedForm(row)),
+  };
+  return `${JSON.stringify(envelope).slice(0, -1)},"data":${data ? JSON.stringify(data) : row.data}}`;
 }
 
 /** Undoes `cloudEventText`, except for a key's hash. */
-export function fromCloudEvent(sent: OutgoingEvent): StoredEvent {
-  const type = sent.type.slice(TYPE_PREFIX.length) as EventType;
+export function fromCloudEvent(sent: OutgoingEvent): EventRow {
+  const type = sent.type.slice(TYPE_PREFIX.length);
+  const data = sent.storeddata === undefined ? sent.data : (JSON.parse(sent.storeddata) as OutgoingEvent['data']);
   return {
     position: Number(sent.position),
     type,
-    tenantId: sent.tenantid ?? '',
+    tenantId: sent.tenantid ?? PLATFORM,
     operationId: decodeURIComponent(sent.streamid),
     version: sent.streamversion,
+    schemaVersion: sent.storedversion ?? sent.schemaversion,
     timeMs: Date.parse(sent.time),
-    data: type === 'KeyCreated' ? { ...sent.data, hash: lostHash(String(sent.data.key_id)) } : sent.data,
-  } as StoredEvent;
+    data: JSON.stringify(type === 'KeyCreated' ? { ...data, hash: lostHash(String(data.key_id)) } : data),
+  };
 }
 
 /** JSON Schemas of the envelope and of each type's data. Fields may be added within a version. */

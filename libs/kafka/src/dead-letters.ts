@@ -1,8 +1,7 @@
 import { z } from 'zod';
 import type { Receipt } from '#contracts/cloud-event';
 import { Fault } from '#contracts/problem';
-import { type IncomingRecord, type Kafka, MAX_SEND_BYTES } from './kafka.js';
-import type { OutgoingRecord } from './produce-request.js';
+import { type IncomingRecord, type Kafka, MAX_SEND_BYTES, type OutgoingRecord } from './kafka.js';
 import { DEAD_TOPIC } from './settings.js';
 
 const deadLetter = z.object({
@@ -21,7 +20,8 @@ const deadLetter = z.object({
 });
 export type DeadLetter = z.infer<typeof deadLetter>;
 
-export const placeOf = ({ topic, partition, offset }: DeadLetter | IncomingRecord): string =>
+/** `TOPIC/PARTITION/OFFSET`. */
+export const addressOf = ({ topic, partition, offset }: DeadLetter | IncomingRecord): string =>
   `${topic}/${partition}/${offset}`;
 
 export function letterOf(record: IncomingRecord, receipt: Receipt, tenantId: string | undefined): OutgoingRecord {
@@ -33,7 +33,7 @@ export function letterOf(record: IncomingRecord, receipt: Receipt, tenantId: str
   const content = Buffer.from(text).equals(value) ? { value: text } : { value_base64: value.toString('base64') };
   const whole = JSON.stringify({ ...bare, headers, ...content });
   return {
-    key: placeOf(record),
+    key: addressOf(record),
     value: Buffer.byteLength(whole) < MAX_SEND_BYTES ? whole : JSON.stringify(bare),
     headers: { 'content-type': 'application/json' },
   };
@@ -50,8 +50,8 @@ export async function* readDeadLetters(kafka: Kafka): AsyncGenerator<DeadLetter>
       } catch {
         continue;
       }
-      if (!given.has(placeOf(letter))) yield letter;
-      given.add(placeOf(letter));
+      if (!given.has(addressOf(letter))) yield letter;
+      given.add(addressOf(letter));
     }
   }
 }
@@ -63,5 +63,5 @@ export async function originalOf(kafka: Kafka, letter: DeadLetter): Promise<Pick
   const span = (await kafka.spans(topic)).find((each) => each.partition === partition && each.from <= offset);
   for await (const [record] of span ? kafka.read(topic, { partition, from: offset, to: offset + 1 }) : [])
     if (record) return record;
-  throw new Fault('not_found', `Kafka no longer has ${placeOf(letter)}.`);
+  throw new Fault('not_found', `Kafka no longer has ${addressOf(letter)}.`);
 }

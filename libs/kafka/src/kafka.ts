@@ -14,10 +14,16 @@ import type {
 } from 'kafkajs';
 import { addCodecs } from './codecs.js';
 import kafkajs, { clusterOf } from './kafkajs.js';
-import { type OutgoingRecord, sized, type SizedRecord } from './produce-request.js';
 import type { KafkaSettings } from './settings.js';
 
 addCodecs();
+
+export interface OutgoingRecord {
+  /** Records with one key share a partition. */
+  readonly key: string;
+  readonly value: Buffer | string;
+  readonly headers?: Record<string, string>;
+}
 
 export interface IncomingRecord {
   readonly topic: string;
@@ -37,6 +43,8 @@ export interface Span {
 
 /** Under a broker's default limit of 1 MB for a batch. */
 export const MAX_SEND_BYTES = 900_000;
+/** More than a record takes in a batch beside its key and value, with the one header that Earmark sets. */
+const RECORD_OVERHEAD_BYTES = 100;
 const FETCH_BYTES = 1 << 20;
 /** Enough for a topic that is being created, or a leader that is moving. */
 const RETRY = { retries: 2, initialRetryTime: 50 };
@@ -48,20 +56,21 @@ export function incoming(topic: string, partition: number, message: KafkaMessage
   return { topic, partition, offset: Number(offset), timeMs: Number(timestamp), headers, value: value ?? undefined };
 }
 
-function* chunksOf(records: readonly OutgoingRecord[]): Generator<{ messages: SizedRecord[]; bytes: number }> {
-  let chunk = { messages: [] as SizedRecord[], bytes: 0 };
-  for (const record of records.map(sized)) {
-    if (chunk.bytes > 0 && chunk.bytes + record.bytes > MAX_SEND_BYTES) {
+function* chunksOf(records: readonly OutgoingRecord[]): Generator<{ messages: OutgoingRecord[]; bytes: number }> {
+  let chunk = { messages: [] as OutgoingRecord[], bytes: 0 };
+  for (const record of records) {
+    const bytes = Buffer.byteLength(record.key) + Buffer.byteLength(record.value) + RECORD_OVERHEAD_BYTES;
+    if (chunk.bytes > 0 && chunk.bytes + bytes > MAX_SEND_BYTES) {
       yield chunk;
       chunk = { messages: [], bytes: 0 };
     }
     chunk.messages.push(record);
-    chunk.bytes += record.bytes;
+    chunk.bytes += bytes;
   }
   if (chunk.bytes > 0) yield chunk;
 }
 
-/** As librdkafka chooses. Java's way, as kafkajs computes it, takes longer than deciding a request. */
+/** The CRC-32 of the key, as librdkafka chooses. kafkajs's default, Java's murmur2, is much slower. */
 const partitionOf = ({ message, partitionMetadata }: PartitionerArgs): number =>
   crc32(message.key ?? '') % partitionMetadata.length;
 

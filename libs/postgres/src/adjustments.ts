@@ -3,7 +3,7 @@ import type { EventData, StoredEvent } from '#contracts/events';
 import { Fault } from '#contracts/problem';
 import type { Period } from '#domain/limits/window';
 import type { Database, Queryable } from './database.js';
-import { EVENT_COLUMNS } from './read-events.js';
+import { selectEvents } from './read-events.js';
 
 type AdjustedEvent = Extract<StoredEvent, { type: 'Adjusted' }>;
 
@@ -32,11 +32,12 @@ export function readAdjustments(
   { startMs, endMs }: Period,
   position: number,
 ): Promise<AdjustedEvent[]> {
-  return database.query<AdjustedEvent>(
+  return selectEvents(
+    database,
     `with dated as materialized (
        select * from earmark.events
        where type = 'Adjusted' and (data ->> 'used_at_ms')::bigint >= $1 and (data ->> 'used_at_ms')::bigint < $2
-     ) select ${EVENT_COLUMNS} from dated e where e.data ->> 'kind' = $3 and e.position <= $4 order by e.position`,
+     ) select * from dated e where e.data ->> 'kind' = $3 and e.position <= $4 order by e.position`,
     [startMs, endMs, kind, position],
-  );
+  ) as Promise<AdjustedEvent[]>;
 }

@@ -1,32 +1,24 @@
+import type { EventRow } from '#contracts/upcast';
 import { timestamp } from '#domain/timestamp';
 import type { Queryable } from './database.js';
-import { inPages } from './read-events.js';
+import { inPages, selectRows } from './read-events.js';
 
-/** An event as it is stored, with its data still as text. */
-export interface EventRow {
-  readonly position: number;
-  readonly type: string;
-  readonly tenantId: string;
-  readonly operationId: string;
-  readonly version: number;
-  readonly schemaVersion: number;
-  readonly timeMs: number;
-  readonly data: string;
+/** A range of the log as it is stored, for readers that copy it. */
+export function readRows(database: Queryable, after: number, to: number): Promise<EventRow[]> {
+  const select = 'select * from earmark.events where position > $1 and position <= $2 order by position';
+  return selectRows(database, select, [after, to]);
 }
 
 export async function* scanRows(database: Queryable, after: number, to: number): AsyncGenerator<EventRow[]> {
-  const read = (from: number, until: number): Promise<EventRow[]> =>
-    database.query<EventRow>(
-      `select e.position::float8 as position, type, tenant_id as "tenantId", operation_id as "operationId", version,
-         schema_version as "schemaVersion", round(date_part('epoch', time) * 1000) as "timeMs", data::text
-       from earmark.events e where e.position > $1 and e.position <= $2 order by e.position`,
-      [from, until],
-    );
-  for await (const { events } of inPages(after, to, read)) yield events;
+  for await (const { events } of inPages(after, to, (from, until) => readRows(database, from, until))) yield events;
 }
 
-/** Adds rows to a table that begins with the columns of `earmark.events`. No id may contain \x1e. */
-export async function insertRows(session: Queryable, table: string, rows: readonly EventRow[]): Promise<void> {
+/** Adds rows to the log, or to a table that begins with its columns. No id may contain \x1e. */
+export async function insertRows(
+  session: Queryable,
+  rows: readonly EventRow[],
+  table = 'earmark.events',
+): Promise<void> {
   if (rows.length === 0) return;
   const list = (textOf: (row: EventRow) => string | number): string => `\x1e${rows.map(textOf).join('\x1e')}`;
   await session.query(

@@ -1,12 +1,9 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Attributes } from '#contracts/attributes';
-import type { EventType, StoredEvent } from '#contracts/events';
+import { type EventType, SCHEMA_VERSION, type StoredEvent } from '#contracts/events';
+import { type EventRow, upcast } from '#contracts/upcast';
 import type { StreamVersion } from './append.js';
-import { type Queryable, QUICK_TIMEOUT_MS } from './database.js';
-
-/** Selects a `StoredEvent` from `earmark.events e`. */
-export const EVENT_COLUMNS = `e.position::float8 as position, e.type, e.tenant_id as "tenantId", e.operation_id as "operationId",
-  e.version, round(date_part('epoch', e.time) * 1000) as "timeMs", e.data`;
+import { type Queryable, type QueryOptions, QUICK_TIMEOUT_MS } from './database.js';
 
 export interface EventFilter {
   readonly after: number;
@@ -20,42 +17,61 @@ export interface EventFilter {
   readonly attributes?: Attributes | undefined;
 }
 
-type Columns = { [Field in keyof StoredEvent]: StoredEvent[Field][] | null };
+type Columns = { [Field in Exclude<keyof EventRow, 'data'>]: EventRow[Field][] } & { data: string | null };
 
 /**
- * Runs a select of `EVENT_COLUMNS` and keeps its order. The events come as one row of JSON arrays, which is quicker to
- * parse than a row each, and lets Postgres finish a page while Node is too busy to read from the socket.
+ * Runs a select of whole rows of `earmark.events` and keeps its order. They come as one row of arrays, which is quicker
+ * to parse than a row each, and lets Postgres finish a page while Node is too busy to read from the socket.
  */
-export async function selectEvents(database: Queryable, select: string, values: unknown[]): Promise<StoredEvent[]> {
+export async function selectRows(
+  database: Queryable,
+  select: string,
+  values: unknown[],
+  options?: QueryOptions,
+): Promise<EventRow[]> {
+  // No JSON text contains \x1e.
   const [page] = (await database.query<Columns>(
-    `select to_json(array_agg(position::bigint)) as position, to_json(array_agg(type)) as type,
-       to_json(array_agg("tenantId")) as "tenantId", to_json(array_agg("operationId")) as "operationId",
-       to_json(array_agg(version)) as version, to_json(array_agg("timeMs"::bigint)) as "timeMs", json_agg(data) as data
+    `select to_json(array_agg(position)) as position, to_json(array_agg(type)) as type,
+       to_json(array_agg(tenant_id)) as "tenantId", to_json(array_agg(operation_id)) as "operationId",
+       to_json(array_agg(version)) as version, to_json(array_agg(schema_version)) as "schemaVersion",
+       to_json(array_agg(round(date_part('epoch', time) * 1000)::bigint)) as "timeMs",
+       string_agg(data::text, E'\\x1e') as data
      from (${select}) e`,
     values,
+    options,
   )) as [Columns];
-  const eventAt = (position: number, index: number): unknown => ({
-    position,
-    type: page.type?.[index],
-    tenantId: page.tenantId?.[index],
-    operationId: page.operationId?.[index],
-    version: page.version?.[index],
-    timeMs: page.timeMs?.[index],
-    data: page.data?.[index],
+  const rowAt = (data: string, index: number): unknown => ({
+    position: page.position[index],
+    type: page.type[index],
+    tenantId: page.tenantId[index],
+    operationId: page.operationId[index],
+    version: page.version[index],
+    schemaVersion: page.schemaVersion[index],
+    timeMs: page.timeMs[index],
+    data,
   });
-  return (page.position ?? []).map(eventAt) as StoredEvent[];
+  return (page.data?.split('\x1e') ?? []).map(rowAt) as EventRow[];
 }
+
+/** As `selectRows`, with each event upcast to the current schema version. */
+export async function selectEvents(...query: Parameters<typeof selectRows>): Promise<StoredEvent[]> {
+  return (await selectRows(...query)).map(upcast);
+}
+
+/** Filters on an event's type or data let this through, so that the upcaster refuses it and it is never skipped. */
+export const IS_NEWER = `schema_version > ${SCHEMA_VERSION}`;
 
 /** In order of position. */
 export function readEvents(database: Queryable, filter: EventFilter): Promise<StoredEvent[]> {
   const { after, to, limit, types, tenantId, operationId, attributes } = filter;
   return selectEvents(
     database,
-    `select ${EVENT_COLUMNS} from earmark.events e
-     where e.position > $1 and ($2::bigint is null or e.position <= $2) and ($3::text[] is null or e.type = any ($3))
-       and ($4::text is null or e.tenant_id = $4) and ($5::jsonb is null or (e.data -> 'attributes')::jsonb @> $5)
-       and ($7::text is null or e.operation_id = $7)
-     order by e.position limit $6`,
+    `select * from earmark.events
+     where position > $1 and ($2::bigint is null or position <= $2)
+       and ($3::text[] is null or type = any ($3) or ${IS_NEWER}) and ($4::text is null or tenant_id = $4)
+       and ($5::jsonb is null or (data -> 'attributes')::jsonb @> $5 or ${IS_NEWER})
+       and ($7::text is null or operation_id = $7)
+     order by position limit $6`,
     [after, to, types, tenantId, attributes, limit, operationId],
   );
 }
@@ -96,9 +112,10 @@ export function scanEvents(
 
 /** The events of each stream after the version given, each stream's in order. */
 export function readStreams(database: Queryable, streams: readonly StreamVersion[]): Promise<StoredEvent[]> {
-  return database.query<StoredEvent>(
+  return selectEvents(
+    database,
     `select e.* from unnest($1::text[], $2::text[], $3::integer[]) s (tenant_id, operation_id, version), lateral (
-       select ${EVENT_COLUMNS} from earmark.events e
+       select * from earmark.events e
        where e.operation_id = s.operation_id and e.tenant_id = s.tenant_id and e.version > s.version order by e.version
      ) e`,
     [
@@ -116,8 +133,9 @@ export function readControlEvents(
   to: number,
   limit: number,
 ): Promise<StoredEvent[]> {
-  return database.query<StoredEvent>(
-    `select ${EVENT_COLUMNS} from earmark.events e
+  return selectEvents(
+    database,
+    `select * from earmark.events e
      where e.operation_id = E'\\x1fcontrol' and e.position > $1 and e.position <= $2 order by e.position limit $3`,
     [after, to, limit],
     { timeoutMs: QUICK_TIMEOUT_MS },

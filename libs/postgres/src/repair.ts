@@ -1,5 +1,6 @@
+import type { EventRow } from '#contracts/upcast';
 import { type Queryable, transaction } from './database.js';
-import { type EventRow, insertRows } from './event-rows.js';
+import { insertRows } from './event-rows.js';
 import { type LedgerState, readLedgerState } from './read-events.js';
 
 /** Writes to the log outside the append: all or nothing, while nobody else appends. */
@@ -40,6 +41,25 @@ export async function clearUnused(session: Queryable): Promise<boolean> {
   return true;
 }
 
+/** Inserts a whole log into an empty table. Each page is inserted while the next one is read. */
+export async function loadLog(
+  session: Queryable,
+  pages: AsyncIterable<EventRow[]>,
+  progress: (position: number) => void,
+): Promise<void> {
+  let inserting = Promise.resolve();
+  for await (const rows of pages) {
+    await inserting;
+    inserting = insertRows(session, rows);
+    // Reading the next page may fail first, and then nobody awaits this.
+    inserting.catch(() => undefined);
+    const last = rows.at(-1);
+    if (last) progress(last.position);
+  }
+  await inserting;
+  await session.query('analyze earmark.events');
+}
+
 /** What two copies of one event agree on. A copy may lack a key's hash. */
 const identity = (
   row: string,
@@ -59,7 +79,7 @@ export class Copies {
   async add(epoch: number, rows: readonly EventRow[]): Promise<void> {
     if (rows.length === 0) return;
     await this.session.query(`alter table copies alter epoch set default ${Math.trunc(epoch)}`);
-    await insertRows(this.session, 'copies', rows);
+    await insertRows(this.session, rows, 'copies');
   }
 
   /** Drops the copies of events that an attestation gave up. Gives the epoch of the last attestation, or 0. */

@@ -1,9 +1,9 @@
-import type { StoredEvent } from '#contracts/events';
+import { SCHEMA_VERSION, type StoredEvent } from '#contracts/events';
 import { BLOCK_POSITIONS, probesFor, wholeBlocks } from '#domain/spend/spend-blocks';
 import { SPEND_EVENT_TYPES } from '#domain/spend/spend-lines';
 import type { Period } from '#domain/limits/window';
 import type { Queryable } from './database.js';
-import { EVENT_COLUMNS, selectEvents } from './read-events.js';
+import { IS_NEWER, selectEvents } from './read-events.js';
 
 /** For each label, the values of which a line must have one. */
 export type Filters = Readonly<Record<string, readonly string[] | undefined>>;
@@ -69,6 +69,7 @@ export async function* scanSpendEvents(
   if (after >= to || narrowing?.periods.length === 0) return;
   const { tenant_id: tenants, operation_id: operations, outcome: _, ...others } = narrowing?.filters ?? {};
   // An event that has a value somewhere has its JSON spelling in its text, and the longest is likely the rarest.
+  // That holds only for the current schema version: an upcast may add or change values.
   const [needle] = Object.values(others)
     .flatMap((values) => (values?.length === 1 ? [JSON.stringify(values[0])] : []))
     .toSorted((a, b) => b.length - a.length);
@@ -79,10 +80,11 @@ export async function* scanSpendEvents(
       const events = await selectEvents(
         database,
         `select e.* from unnest($1::bigint[]) block, lateral (
-           select ${EVENT_COLUMNS} from earmark.events e
+           select * from earmark.events e
            where e.position > greatest(block * ${BLOCK_POSITIONS}, $2) and e.position <= least((block + 1) * ${BLOCK_POSITIONS}, $3)
-             and e.type = any ($4) and ($5::text[] is null or e.tenant_id = any ($5))
-             and ($6::text[] is null or e.operation_id = any ($6)) and ($7::text is null or strpos(e.data::text, $7) > 0)
+             and (e.type = any ($4) or ${IS_NEWER}) and ($5::text[] is null or e.tenant_id = any ($5))
+             and ($6::text[] is null or e.operation_id = any ($6))
+             and ($7::text is null or e.schema_version <> ${SCHEMA_VERSION} or strpos(e.data::text, $7) > 0)
            order by e.position
          ) e`,
         [page, after, to, SPEND_EVENT_TYPES, tenants, operations, needle],

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { attributes } from '#contracts/attributes';
 import { CONTROL_STREAM, type NewEvent, PLATFORM } from '#contracts/events';
 import { formatMoney } from '#contracts/money';
+import { rowOf } from '#contracts/upcast';
 import { Fault, invalid, parse } from '#contracts/problem';
 import { id, note, text, time } from '#contracts/text';
 import { usage } from '#contracts/usage';
@@ -15,7 +16,6 @@ import { loadControl } from '#ledger/log';
 import { insertRows } from '#postgres/event-rows';
 import { readEvents } from '#postgres/read-events';
 import { markIncomplete, repairing, setLedger } from '#postgres/repair';
-import { rowOf } from '#ledger/recovery/recover';
 import type { Repair } from '#ledger/recovery/restore';
 import { timeWithin } from '../utc-calendar.js';
 import { readHighWaterMarks, highestPosition, unseenEpoch } from '#ledger/recovery/high-water-marks';
@@ -55,16 +55,16 @@ export async function attest(ledger: Ledger, given: Attestation, kafka?: Kafka):
   const misdated = spend.find((entry) => usedAt(entry.time, timeMs) > timeMs || usedAt(entry.time, timeMs) < 0);
   if (misdated) throw invalid({ field: 'time', message: `${misdated.time} must be between 1970 and now` });
   const ledgerId = ledger.log.id;
-  const { seen, unheard } = await readHighWaterMarks(ledger, ledgerId, kafka);
+  const { seen, unreachable } = await readHighWaterMarks(ledger, ledgerId, kafka);
   return ledger.database.session((session) =>
     repairing(session, async (state) => {
       const { head } = state;
       if (state.id !== ledgerId)
         throw new Fault('conflict', 'The database was replaced meanwhile. Nothing was changed.');
       const control = await loadControl(session, head);
-      const witnessed = Math.max(highestPosition(seen, control.attestedEpoch), state.lostPosition ?? 0);
-      const done = { ledger_id: ledgerId, lost_position: null, unheard };
-      if (state.lostPosition === null && witnessed <= head) {
+      const highestSeen = Math.max(highestPosition(seen, control.attestedEpoch), state.lostPosition ?? 0);
+      const done = { ledger_id: ledgerId, lost_position: null, unheard: unreachable };
+      if (state.lostPosition === null && highestSeen <= head) {
         const earlier = await readEvents(session, { after: 0, operationId: CONTROL_STREAM, types: ['Attested'] });
         if (earlier.some((event) => event.type === 'Attested' && event.data.fingerprint === fingerprint))
           return { ...done, events_added: 0, position: head };
@@ -77,7 +77,7 @@ export async function attest(ledger: Ledger, given: Attestation, kafka?: Kafka):
         operationId: CONTROL_STREAM,
         version: control.version + 1,
         timeMs,
-        data: { fingerprint, author, evidence, cost, lost_position: witnessed > head ? witnessed : null, epoch },
+        data: { fingerprint, author, evidence, cost, lost_position: highestSeen > head ? highestSeen : null, epoch },
       };
       const adjustments = spend
         .filter((entry) => !isZero(entry.usage))
@@ -103,7 +103,7 @@ export async function attest(ledger: Ledger, given: Attestation, kafka?: Kafka):
           };
         });
       const rows = [attested, ...adjustments].map((event, index) => rowOf(event, head + index + 1));
-      await insertRows(session, 'earmark.events', rows);
+      await insertRows(session, rows);
       await setLedger(session, { id: ledgerId, epoch, lostPosition: null });
       await markIncomplete(session);
       return { ...done, events_added: rows.length, position: head + rows.length };

@@ -1,16 +1,17 @@
 import { createHash } from 'node:crypto';
 import { lostHash } from '#contracts/events';
+import type { EventRow } from '#contracts/upcast';
 import type { Control } from '#domain/policy/control';
 import { timestamp } from '#domain/timestamp';
 import type { Queryable } from '#postgres/database';
-import { type EventRow, scanRows } from '#postgres/event-rows';
+import { scanRows } from '#postgres/event-rows';
 
 /** An event's line in an export. The digests of closed months are of these bytes, so they can never change. */
 export function lineOf(row: EventRow, keyHashes: boolean): string {
   const { position, type, tenantId, operationId, version, schemaVersion, timeMs } = row;
   let { data } = row;
   if (type === 'KeyCreated' && !keyHashes) {
-    // It goes last wherever it stood, since a copy from Kafka has forgotten its place.
+    // The hash goes last, because a copy from Kafka does not say where among the fields it stood.
     const { hash: _, ...key } = JSON.parse(data) as { key_id: string; hash: string };
     data = JSON.stringify({ ...key, hash: lostHash(key.key_id) });
   }

@@ -1,9 +1,8 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
-import { eventData, SCHEMA_VERSION } from '#contracts/events';
 import { Fault } from '#contracts/problem';
+import { type EventRow, isKnown } from '#contracts/upcast';
 import { lineOf } from './log-digest.js';
-import type { EventRow } from '#postgres/event-rows';
 import { type ExportHeader, exportHeader, FORMAT, FORMAT_VERSION } from './event-export.js';
 
 const MAX_LINE_LENGTH = 16 << 20;
@@ -53,13 +52,13 @@ async function* jsonLines(input: AsyncIterable<Uint8Array>): AsyncGenerator<[unk
   yield parsed((text + decoder.decode()).split('\n'));
 }
 
-function rowOf(value: unknown, line: number, expected: number): EventRow {
+function parseRow(value: unknown, line: number, expected: number): EventRow {
   const { data: event } = eventLine.safeParse(value);
   if (!event) throw refuse(`Line ${line} is not an event: the export is cut or damaged.`);
   const { type, schema_version: schemaVersion } = event;
   if (event.position !== expected)
     throw refuse(`Line ${line} has position ${event.position}, not ${expected}: events are missing or out of order.`);
-  if (schemaVersion > SCHEMA_VERSION || !Object.hasOwn(eventData, type))
+  if (!isKnown({ type, schemaVersion }))
     throw refuse(`Line ${line} is an event that this version of Earmark does not know. Upgrade Earmark.`);
   return {
     position: expected,
@@ -87,7 +86,7 @@ async function* rowsOf(
     for (const [value, line] of page) {
       if (trailer) throw refuse(`Line ${line} comes after the end of the export.`);
       if ((value as Trailer | null | undefined)?.end === FORMAT) trailer = value as Trailer;
-      else rows.push(rowOf(value, line, ++reached));
+      else rows.push(parseRow(value, line, ++reached));
     }
     hash.update(rows.map((row) => lineOf(row, true)).join(''));
     yield rows;
@@ -98,7 +97,7 @@ async function* rowsOf(
     throw refuse('The export was changed after it was written: its events do not have the digest in its last line.');
 }
 
-/** Only once `pages` has ended without an error is the export known to be whole. */
+/** Gives the events as they were stored. Only once `pages` has ended without an error is the export known to be whole. */
 export async function readExport(
   input: AsyncIterable<Uint8Array>,
 ): Promise<{ header: ExportHeader; pages: AsyncGenerator<EventRow[]> }> {

@@ -1,7 +1,7 @@
 import { addAbortListener } from 'node:events';
 import { encodeEvent } from '#kafka/event-records';
 import { EVENTS_TOPIC } from '#kafka/settings';
-import { readEventTexts } from '#postgres/event-texts';
+import { readRows } from '#postgres/event-rows';
 import type { KafkaMonitor } from '../recovery/kafka-monitor.js';
 import type { Ledger } from '../ledger.js';
 import type { LogReader, Range } from './log-reader.js';
@@ -17,16 +17,16 @@ function unlessStopped(work: Promise<void>, stopping: AbortSignal): Promise<void
 }
 
 /** Sends every event to Kafka, at least once. A range goes out whole before the next, so first copies are in order. */
-export function relay({ database, log }: Ledger, witness: KafkaMonitor): LogReader {
+export function relay({ database, log }: Ledger, monitor: KafkaMonitor): LogReader {
   const send = async (range: Range): Promise<void> => {
-    await witness.heard();
+    await monitor.requireChecked();
     const { id: ledgerId, epoch } = log;
-    const events = await readEventTexts(database, range.after, range.to);
-    // This throws for an untrusted ledger, whose records would hide how far the topic has seen it reach.
+    const rows = await readRows(database, range.after, range.to);
+    // This throws for an untrusted ledger, whose new records would hide the topic's high-water mark.
     const { head } = await log.append({ events: [], controlSeen: log.control.position, controlOwners: [] });
     if (ledgerId !== log.id || epoch !== log.epoch) return send(range);
-    const records = events.map((event) => encodeEvent(event, { ledgerId, epoch, head }));
-    await witness.kafka.send(EVENTS_TOPIC, records);
+    const records = rows.map((row) => encodeEvent(row, { ledgerId, epoch, head }));
+    await monitor.kafka.send(EVENTS_TOPIC, records);
   };
   return { name: RELAY, maxStep: 2000, gatherMs: 100, step: (range, stopping) => unlessStopped(send(range), stopping) };
 }

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Webhook } from 'standardwebhooks';
 import type { StoredEvent } from '#contracts/events';
 import { cloudEventText, type OutgoingEvent } from '#contracts/outgoing-event';
+import { rowOf } from '#contracts/upcast';
 import { DAY_MS } from '#domain/limits/window';
 import { readEvents } from '#postgres/read-events';
 import type { Ledger } from '../ledger.js';
@@ -68,7 +69,7 @@ export function webhooks({ database, log, logger }: Ledger, settings: WebhookSet
 
   const deliver = async (event: StoredEvent, stopping: AbortSignal): Promise<void> => {
     const origin = { ledgerId: log.id, epoch: log.epoch, head: event.position };
-    const sent = JSON.parse(cloudEventText({ ...event, data: JSON.stringify(event.data) }, origin)) as OutgoingEvent;
+    const sent = JSON.parse(cloudEventText(rowOf(event, event.position), origin)) as OutgoingEvent;
     const [id, body] = [`${log.id}-${sent.id}`, JSON.stringify({ ...sent, timestamp: sent.time })];
     let cause = await post(id, body, stopping);
     for (const pauseMs of retriesMs) {

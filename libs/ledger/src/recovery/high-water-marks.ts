@@ -1,16 +1,16 @@
 import { Fault } from '#contracts/problem';
-import { highestMark } from '#kafka/event-records';
+import { readHighWaterMark } from '#kafka/event-records';
 import type { Kafka } from '#kafka/kafka';
 import type { Ledger } from '../ledger.js';
 import type { HighWaterMark } from '#redis/counters';
 
 export interface HighWaterMarks {
   readonly seen: HighWaterMark[];
-  /** The stores that did not answer. Nodes ask them again, and distrust the ledger if they have seen more. */
-  readonly unheard: string[];
+  /** The stores that did not answer. Nodes ask them again, and distrust the ledger if their marks are higher. */
+  readonly unreachable: string[];
 }
 
-/** How far Redis and Kafka have seen a ledger reach. It need not be the one that the database has now. */
+/** The high-water marks that Redis and Kafka hold for a ledger, which need not be the one in the database. */
 export async function readHighWaterMarks(
   { counters }: Ledger,
   ledgerId: string,
@@ -18,22 +18,22 @@ export async function readHighWaterMarks(
 ): Promise<HighWaterMarks> {
   const answers = await Promise.all([
     counters.highWaterMark(ledgerId),
-    kafka ? highestMark(kafka, ledgerId).catch(() => undefined) : null,
+    kafka ? readHighWaterMark(kafka, ledgerId).catch(() => undefined) : null,
   ]);
   return {
     seen: answers.flatMap((answer) => answer ?? []),
-    unheard: ['Redis', 'Kafka'].filter((_, index) => answers[index] === undefined),
+    unreachable: ['Redis', 'Kafka'].filter((_, index) => answers[index] === undefined),
   };
 }
 
-/** What was seen before the last attestation has been given up. */
+/** Marks from before the last attestation do not count: it gave their events up. */
 export function highestPosition(seen: readonly HighWaterMark[], attestedEpoch: number): number {
   return Math.max(0, ...seen.filter(({ epoch }) => epoch >= attestedEpoch).map(({ position }) => position));
 }
 
 /**
- * A log never gets shorter, so a later epoch at a lower position has used positions again, and this log lacks all that
- * was written there. Position 0 says nothing of the log.
+ * A log never gets shorter. So a mark with a later epoch and a lower position shows that positions were used again, and
+ * that this log is of an abandoned history. A mark at position 0 says nothing of the log.
  */
 export function requireSameHistory(seen: readonly HighWaterMark[], log: HighWaterMark): void {
   const parted = seen.find(({ epoch, position }) => epoch > log.epoch && position > 0 && position < log.position);
@@ -45,8 +45,8 @@ export function requireSameHistory(seen: readonly HighWaterMark[], log: HighWate
 const EPOCH_ZERO_MS = Date.UTC(2026, 0);
 
 /**
- * An epoch that nobody has seen. The database has forgotten the latest ones and a witness may be away, so it is also no
- * lower than a count of seconds.
+ * An epoch that was never used. A restored database has forgotten the latest ones, and Redis or Kafka may be
+ * unreachable, so the epoch is also at least the number of seconds since `EPOCH_ZERO_MS`.
  */
 export function unseenEpoch(seen: readonly Pick<HighWaterMark, 'epoch'>[], nowMs: number): number {
   return Math.max(Math.floor((nowMs - EPOCH_ZERO_MS) / 1000), ...seen.map(({ epoch }) => epoch + 1));

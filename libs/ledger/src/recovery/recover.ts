@@ -1,9 +1,9 @@
-import { eventData, type NewEvent, SCHEMA_VERSION } from '#contracts/events';
+import { eventData } from '#contracts/events';
 import { Fault } from '#contracts/problem';
+import { type EventRow, isKnown, upcast } from '#contracts/upcast';
 import { readRelayed } from '#kafka/event-records';
 import type { Kafka } from '#kafka/kafka';
 import type { Ledger } from '../ledger.js';
-import type { EventRow } from '#postgres/event-rows';
 import { type LedgerState, readLedgerState } from '#postgres/read-events';
 import { Copies, markIncomplete, repairing, setLedger } from '#postgres/repair';
 import type { HighWaterMark } from '#redis/counters';
@@ -24,13 +24,6 @@ type Page = HighWaterMark & { readonly rows: EventRow[] };
 /** Two histories that have parted never meet again, so comparing the log's last events is enough. */
 const OVERLAP = 10_000;
 
-export const rowOf = (event: NewEvent, position: number): EventRow => ({
-  ...event,
-  position,
-  schemaVersion: SCHEMA_VERSION,
-  data: JSON.stringify(event.data),
-});
-
 async function* fromExport(input: AsyncIterable<Uint8Array>, ledgerId: string): AsyncGenerator<Page> {
   const { header, pages } = await readExport(input);
   if (header.ledger_id !== ledgerId) {
@@ -41,24 +34,29 @@ async function* fromExport(input: AsyncIterable<Uint8Array>, ledgerId: string): 
   for await (const rows of pages) yield { epoch: header.epoch, position, rows };
 }
 
+/** The log can never drop an event that it cannot replay, so a malformed copy is left out and its event stays missing. */
+function isWellFormed(row: EventRow): boolean {
+  if (!isKnown(row)) {
+    const detail = `Kafka has an event at position ${row.position} that this version of Earmark does not know. Upgrade Earmark.`;
+    throw new Fault('conflict', detail);
+  }
+  const { type, data } = upcast(row);
+  return eventData[type].safeParse(data).success;
+}
+
 async function* fromKafka(kafka: Kafka, { id, head }: LedgerState): AsyncGenerator<Page> {
   for await (const records of readRelayed(kafka, id)) {
-    const pages = new Map<number, { epoch: number; position: number; rows: EventRow[] }>();
-    for (const { epoch, head: position, event } of records) {
-      const page = pages.get(epoch) ?? { epoch, position, rows: [] };
-      page.position = Math.max(page.position, position);
-      // The log can never drop an event that it cannot replay, so a malformed one stays missing.
-      if (event.position <= head || eventData[event.type].safeParse(event.data).success)
-        page.rows.push(rowOf(event, event.position));
-      pages.set(epoch, page);
+    for (const epoch of new Set(records.map((record) => record.epoch))) {
+      const ofEpoch = records.filter((record) => record.epoch === epoch);
+      const rows = ofEpoch.map(({ row }) => row).filter((row) => row.position <= head || isWellFormed(row));
+      yield { epoch, position: Math.max(...ofEpoch.map((record) => record.head)), rows };
     }
-    yield* pages.values();
   }
 }
 
 /**
  * Puts back the events that follow the log's head, as far as they go without a gap. The ledger is trusted again, in a
- * new epoch, only if that reaches all that anyone has seen.
+ * new epoch, only if that reaches every high-water mark.
  */
 export async function recover(ledger: Ledger, { input, kafka, progress }: Recovering): Promise<Repair> {
   const before = await readLedgerState(ledger.database);
@@ -70,18 +68,18 @@ export async function recover(ledger: Ledger, { input, kafka, progress }: Recove
     );
   return ledger.database.session(async (session) => {
     const copies = await Copies.open(session);
-    const reach = new Map<number, number>();
+    const marksByEpoch = new Map<number, number>();
     let eventsRead = 0;
     for await (const { epoch, position, rows } of pages) {
-      reach.set(epoch, Math.max(position, reach.get(epoch) ?? 0));
+      marksByEpoch.set(epoch, Math.max(position, marksByEpoch.get(epoch) ?? 0));
       await copies.add(
         epoch,
         rows.filter((row) => row.position > before.head - OVERLAP),
       );
       progress?.((eventsRead += rows.length));
     }
-    const { seen, unheard } = await readHighWaterMarks(ledger, before.id, kafka);
-    seen.push(...[...reach].map(([epoch, position]) => ({ epoch, position })));
+    const { seen, unreachable: unheard } = await readHighWaterMarks(ledger, before.id, kafka);
+    seen.push(...[...marksByEpoch].map(([epoch, position]) => ({ epoch, position })));
 
     return repairing(session, async (state) => {
       const { id, head } = state;
@@ -93,9 +91,12 @@ export async function recover(ledger: Ledger, { input, kafka, progress }: Recove
         throw new Fault('conflict', detail);
       }
       const { reached, highest } = await copies.putBack(head);
-      requireSameHistory(seen, { epoch: Math.max(state.epoch, attestedEpoch, ...reach.keys()), position: reached });
-      const witnessed = Math.max(highestPosition(seen, attestedEpoch), highest, state.lostPosition ?? 0);
-      const lostPosition = witnessed > reached ? witnessed : null;
+      requireSameHistory(seen, {
+        epoch: Math.max(state.epoch, attestedEpoch, ...marksByEpoch.keys()),
+        position: reached,
+      });
+      const highestSeen = Math.max(highestPosition(seen, attestedEpoch), highest, state.lostPosition ?? 0);
+      const lostPosition = highestSeen > reached ? highestSeen : null;
       const isBehind = reached > head || state.lostPosition !== null || seen.some(({ epoch }) => epoch > state.epoch);
       const epoch = isBehind && lostPosition === null ? unseenEpoch([state, ...seen], state.nowMs) : state.epoch;
       await setLedger(session, { id, epoch, lostPosition });

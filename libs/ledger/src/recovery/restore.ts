@@ -3,8 +3,7 @@ import { Fault } from '#contracts/problem';
 import type { Kafka } from '#kafka/kafka';
 import type { Ledger } from '../ledger.js';
 import { loadControl } from '../log.js';
-import { insertRows } from '#postgres/event-rows';
-import { clearUnused, markIncomplete, repairing, setLedger } from '#postgres/repair';
+import { clearUnused, loadLog, markIncomplete, repairing, setLedger } from '#postgres/repair';
 import { readExport } from '../archive/read-export.js';
 import { readHighWaterMarks, highestPosition, requireSameHistory, unseenEpoch } from './high-water-marks.js';
 
@@ -22,6 +21,7 @@ export interface Repair {
   readonly position: number;
   /** While it is not null, the events up to here are still missing and the ledger is untrusted. */
   readonly lost_position: number | null;
+  /** The stores whose high-water marks could not be read. `--json` prints it under this name. */
   readonly unheard: string[];
 }
 
@@ -38,7 +38,7 @@ export async function restore(
     throw new Fault('invalid_request', detail);
   }
   const id = asCopy ? randomBytes(6).toString('hex') : header.ledger_id;
-  const { seen, unheard } = await readHighWaterMarks(ledger, id, kafka);
+  const { seen, unreachable } = await readHighWaterMarks(ledger, id, kafka);
   requireSameHistory(seen, { epoch: header.epoch, position: head });
   return ledger.database.session((session) =>
     repairing(session, async (state) => {
@@ -47,23 +47,15 @@ export async function restore(
           'conflict',
           `The database holds a ledger in use, with ${state.head} events. Restore into an empty one.`,
         );
-      let inserting = Promise.resolve();
-      for await (const rows of pages) {
-        await inserting;
-        // The next page is read meanwhile, and may fail first.
-        (inserting = insertRows(session, 'earmark.events', rows)).catch(() => undefined);
-        progress?.(rows.at(-1)?.position ?? head, head);
-      }
-      await inserting;
-      await session.query('analyze earmark.events');
+      await loadLog(session, pages, (position) => progress?.(position, head));
       const { attestedEpoch } = await loadControl(session, head);
-      const witnessed = Math.max(highestPosition(seen, attestedEpoch), header.lost_position ?? 0);
-      const lostPosition = witnessed > head ? witnessed : null;
+      const highestSeen = Math.max(highestPosition(seen, attestedEpoch), header.lost_position ?? 0);
+      const lostPosition = highestSeen > head ? highestSeen : null;
       // Redis keeps the position of the latest epoch alone, so a new one would make it forget the loss.
       const epoch = lostPosition === null ? unseenEpoch([header, state, ...seen], state.nowMs) : header.epoch;
       await setLedger(session, { id, epoch, lostPosition });
       await markIncomplete(session);
-      return { ledger_id: id, events_added: head, position: head, lost_position: lostPosition, unheard };
+      return { ledger_id: id, events_added: head, position: head, lost_position: lostPosition, unheard: unreachable };
     }),
   );
 }
