@@ -1,4 +1,5 @@
-import { Controller } from '@nestjs/common';
+import { Controller, Module, Req, Res } from '@nestjs/common';
+import type { FastifyReply } from 'fastify';
 import { Redis } from 'ioredis';
 import pg from 'pg';
 import pino from 'pino';
@@ -6,7 +7,7 @@ import { type RateLimiterAbstract, RateLimiterPostgres, RateLimiterRedis } from 
 import { jsonOf } from '#api/http/body';
 import { type Call, Endpoint } from '#api/http/endpoint';
 import { listen } from '#api/http/server';
-import type { Answer } from '#api/http/reply';
+import { type Answer, send } from '#api/http/reply';
 import { RATES } from './workload.js';
 
 // What Earmark is measured against, behind its own HTTP stack: an empty route, and rate-limiter-flexible holding the same
@@ -106,22 +107,22 @@ const peerOf = ({ params }: Call): Peer => peers[params.peer ?? ''] as Peer;
 const tenantOf = ({ headers }: Call): string => headers.authorization?.slice('Bearer '.length) ?? '';
 
 const route = (path: string): MethodDecorator =>
-  Endpoint({ method: 'POST', path: `/:peer/v1/${path}`, summary: '', roles: 'public', direct: true });
+  Endpoint({ method: 'POST', path: `/:peer/v1/${path}`, summary: '', roles: 'public' });
 
 @Controller()
 class PeersController {
   @route('reservations')
-  reserve(call: Call): Promise<Answer> {
-    return peerOf(call).reserve(tenantOf(call), jsonOf(call) as Body);
+  async reserve(@Req() call: Call, @Res() reply: FastifyReply): Promise<void> {
+    send(reply, await peerOf(call).reserve(tenantOf(call), jsonOf(call) as Body));
   }
 
   @route('reservations/:id/settle')
-  settle(call: Call): Promise<Answer> {
-    return peerOf(call).settle(call.params.id ?? '', jsonOf(call) as Body);
+  async settle(@Req() call: Call, @Res() reply: FastifyReply): Promise<void> {
+    send(reply, await peerOf(call).settle(call.params.id ?? '', jsonOf(call) as Body));
   }
 
   @route('batch')
-  async batch(call: Call): Promise<Answer> {
+  async batch(@Req() call: Call): Promise<{ results: Answer[] }> {
     const [peer, tenant] = [peerOf(call), tenantOf(call)];
     const { commands } = jsonOf(call) as { commands: Body[] };
     const results = await Promise.all(
@@ -131,14 +132,15 @@ class PeersController {
           : peer.settle(body.operation_id, body),
       ),
     );
-    return { status: 200, body: { results } as object };
+    return { results };
   }
 }
 
+@Module({ controllers: [PeersController] })
 class PeersModule {}
 
 const { url } = await listen(
-  { module: PeersModule, controllers: [PeersController] },
+  { module: PeersModule },
   { host: '127.0.0.1', port: 0, logger: pino(pino.destination(2)) },
 );
 console.log(`The peers are serving at ${url}`);

@@ -18,15 +18,18 @@ const envelope = z.object({
   traceparent: z.unknown().optional(),
 });
 
+const eventOf = <Data extends z.ZodType>(data: Data): z.ZodObject<typeof envelope.shape & { data: Data }> =>
+  z.compile(z.object({ ...envelope.shape, data }));
+
 const operation = { operation_id: id.optional() };
 
-export const usageEvent = envelope.extend({ data: usageBody });
+export const usageEvent = eventOf(usageBody);
 
 /** The types that carry a command on a reservation. Any other type is usage. */
 export const COMMAND_EVENTS = new Map([
-  ['earmark.charge', { name: 'charge', schema: envelope.extend({ data: chargeBody.extend(operation) }) }],
-  ['earmark.settle', { name: 'settle', schema: envelope.extend({ data: settleBody.extend(operation).nullish() }) }],
-  ['earmark.release', { name: 'release', schema: envelope.extend({ data: releaseBody.extend(operation).nullish() }) }],
+  ['earmark.charge', { name: 'charge', schema: eventOf(chargeBody.extend(operation)) }],
+  ['earmark.settle', { name: 'settle', schema: eventOf(settleBody.extend(operation).nullish()) }],
+  ['earmark.release', { name: 'release', schema: eventOf(releaseBody.extend(operation).nullish()) }],
 ] as const satisfies [string, object][]);
 
 const receipt = z.object({

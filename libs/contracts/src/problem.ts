@@ -95,12 +95,3 @@ export function parse<Schema extends z.ZodType>(schema: Schema, input: unknown):
   if (result.success) return result.data;
   throw invalid(...fieldErrors(result.error).map(({ field, message }) => ({ field, message })));
 }
-
-const compiled = new WeakMap<z.ZodType, z.ZodType>();
-
-/** `parse`, for a schema that is used so often that it is worth compiling. */
-export function parseOften<Schema extends z.ZodType>(schema: Schema, input: unknown): z.output<Schema> {
-  let quick = compiled.get(schema);
-  if (!quick) compiled.set(schema, (quick = z.compile(schema)));
-  return parse(quick as Schema, input);
-}

@@ -1,10 +1,9 @@
-import { applyDecorators, HttpCode, RequestMapping, RequestMethod, type Type } from '@nestjs/common';
+import { applyDecorators, HttpCode, RequestMapping, RequestMethod } from '@nestjs/common';
 import { RouteConfig } from '@nestjs/platform-fastify';
 import type { FastifyRequest } from 'fastify';
 import type { z } from 'zod';
 import type { Role } from '#contracts/control';
 import type { Caller } from '#domain/policy/caller';
-import type { Answer } from './reply.js';
 
 /** One route. Its access rules and its part of the OpenAPI document both come from here. */
 export interface EndpointSpec {
@@ -16,8 +15,6 @@ export interface EndpointSpec {
   readonly roles: readonly Role[] | 'public';
   /** It only submits commands, and the append confirms their key. Any other route reads the latest control state first. */
   readonly commands?: boolean;
-  /** It takes the request and gives an `Answer`, without Nest's pipes and interceptors, which cost a tenth of a request. */
-  readonly direct?: boolean;
   readonly status?: number;
   /** The status of a dry run, where it differs. */
   readonly dryRunStatus?: number;
@@ -36,18 +33,10 @@ export type Call = FastifyRequest<{
   Body: Buffer | undefined;
 }> & { caller: Caller };
 
-/** What `Endpoint` tells Fastify of a route. */
-export interface EndpointConfig {
-  readonly spec: EndpointSpec;
-  readonly controller: Type;
-  readonly handler: (call: FastifyRequest) => Promise<Answer>;
-}
-
 export function Endpoint(spec: EndpointSpec): MethodDecorator {
-  return (target, name, descriptor) =>
-    applyDecorators(
-      RequestMapping({ path: spec.path, method: RequestMethod[spec.method] }),
-      HttpCode(spec.status ?? 200),
-      RouteConfig({ spec, controller: target.constructor, handler: descriptor.value }),
-    )(target, name, descriptor);
+  return applyDecorators(
+    RequestMapping({ path: spec.path, method: RequestMethod[spec.method] }),
+    HttpCode(spec.status ?? 200),
+    RouteConfig({ spec }),
+  );
 }

@@ -8,7 +8,7 @@ import { type Result, WouldWait } from '#ledger/scheduling/request';
 export interface Answer {
   readonly status: number;
   readonly body: object & { retry_after_ms?: number | undefined; wait_ms?: number };
-  readonly replayed?: true | undefined;
+  readonly replayed?: boolean | undefined;
 }
 
 const heading = (status: number): Pick<Problem, 'type' | 'title' | 'status'> => ({
@@ -40,31 +40,14 @@ export function answerOf(result: Result): Answer {
   return { status, body: Object.assign(body, heading(status)) };
 }
 
-interface Encoded {
-  readonly status: number;
-  readonly headers: (string | number)[];
-  readonly text: string;
-}
-
-export function encode({ status, body, replayed }: Answer): Encoded {
-  const text = JSON.stringify(body);
-  const type = status >= 400 ? 'application/problem+json; charset=utf-8' : 'application/json; charset=utf-8';
-  const headers = ['content-type', type, 'content-length', Buffer.byteLength(text)];
-  if (replayed) headers.push('idempotent-replayed', 'true');
+export function send(reply: FastifyReply, { status, body, replayed }: Answer): void {
+  if (replayed) reply.header('idempotent-replayed', 'true');
   if (status >= 400 && body.retry_after_ms !== undefined)
-    headers.push('retry-after', Math.ceil(body.retry_after_ms / 1000));
-  if (status === 401) headers.push('www-authenticate', 'Bearer');
-  return { status, headers, text };
+    reply.header('retry-after', Math.ceil(body.retry_after_ms / 1000));
+  if (status === 401) reply.header('www-authenticate', 'Bearer');
+  const type = status >= 400 ? 'application/problem+json; charset=utf-8' : 'application/json; charset=utf-8';
+  void reply.code(status).type(type).send(body);
 }
-
-/** Writes straight to the response: Fastify's hooks and serialisers have nothing to add, and cost a twenty-fifth of a request. */
-export function write(reply: FastifyReply, { status, headers, text }: Encoded): void {
-  // Fastify asks for this when it has left a body unread.
-  if (status >= 400 && reply.hasHeader('connection')) headers.push('connection', 'close');
-  reply.hijack().raw.writeHead(status, headers).end(text);
-}
-
-export const send = (reply: FastifyReply, answer: Answer): void => write(reply, encode(answer));
 
 const FRAMEWORK_CODES: Record<number, ReasonCode> = {
   404: 'not_found',

@@ -5,8 +5,7 @@ import { NestFactory } from '@nestjs/core';
 import { FastifyAdapter, type NestFastifyApplication } from '@nestjs/platform-fastify';
 import type { FastifyReply, RouteOptions } from 'fastify';
 import type { Logger } from 'pino';
-import { directRoute } from './direct-route.js';
-import type { EndpointConfig, EndpointSpec } from './endpoint.js';
+import type { EndpointSpec } from './endpoint.js';
 import { tuneEngine } from './engine.js';
 import { Problems } from './reply.js';
 
@@ -74,14 +73,12 @@ export async function listen(
   fastify.addContentTypeParser(['application/json'], { parseAs: 'buffer' }, (_request, body, done) => done(null, body));
   fastify.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body, done) => done(null, body));
   fastify.addHook('onRoute', (route) => {
-    const { spec, controller, handler } = (route.config ?? {}) as Partial<EndpointConfig>;
-    if (!spec || !controller || !handler)
-      throw new Error(`The route ${route.url} must be declared with @Endpoint, which says who may call it.`);
+    const { spec } = (route.config ?? {}) as { spec?: EndpointSpec };
+    if (!spec) throw new Error(`The route ${route.url} must be declared with @Endpoint, which says who may call it.`);
     if (spec.bodyLimit) route.bodyLimit = spec.bodyLimit;
     onRoute?.(route, spec);
-    if (spec.direct) route.handler = directRoute(handler.bind(app.get(controller)), problems);
   });
-  const app: NestFastifyApplication = await NestFactory.create<NestFastifyApplication>(module, adapter, {
+  const app = await NestFactory.create<NestFastifyApplication>(module, adapter, {
     logger: false,
     bodyParser: false,
     abortOnError: false,

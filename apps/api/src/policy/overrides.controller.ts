@@ -76,7 +76,7 @@ export class OverridesController {
   })
   async grant(@Req() call: Call, @Res() reply: FastifyReply): Promise<void> {
     const granted = await this.grants.create(bodyWithTenant(call, grantBody), authorOf(call.caller));
-    send(reply, { status: 201, body: viewGrant(granted.grant), replayed: granted.repeat || undefined });
+    send(reply, { status: 201, body: viewGrant(granted.grant), replayed: granted.repeat });
   }
 
   @Endpoint({
@@ -103,7 +103,7 @@ export class OverridesController {
   })
   async halt(@Req() call: Call, @Res() reply: FastifyReply): Promise<void> {
     const { halt, repeat } = await this.halts.create(bodyWithTenant(call, haltBody), authorOf(call.caller));
-    send(reply, { status: 201, body: viewHalt(halt), replayed: repeat || undefined });
+    send(reply, { status: 201, body: viewHalt(halt), replayed: repeat });
   }
 
   @Endpoint({
@@ -132,6 +132,6 @@ export class OverridesController {
       authorOf(call.caller),
       tenantInQuery(call),
     );
-    send(reply, { status: 200, body: viewHalt(halt), replayed: repeat || undefined });
+    send(reply, { status: 200, body: viewHalt(halt), replayed: repeat });
   }
 }

@@ -1,8 +1,8 @@
-import { Controller, Inject } from '@nestjs/common';
+import { Controller, Inject, Req } from '@nestjs/common';
 import { z } from 'zod';
 import { batchResult } from '#contracts/answers';
 import { batchBody, batchCommand, MAX_BATCH_COMMANDS } from '#contracts/commands';
-import { Fault, invalid, parseOften } from '#contracts/problem';
+import { Fault, invalid, parse } from '#contracts/problem';
 import { inOrder } from '#ledger/scheduling/in-order';
 import type { Result } from '#ledger/scheduling/request';
 import { CommandService } from '#ledger/commands';
@@ -12,6 +12,8 @@ import { type Call, Endpoint } from '../http/endpoint.js';
 import { type Answer, answerOf } from '../http/reply.js';
 import { tenantQuery } from '../http/tenant.js';
 import { commandOf, goneOf } from './command.js';
+
+const compiledCommand = z.compile(batchCommand);
 
 @Controller()
 export class BatchController {
@@ -25,28 +27,27 @@ export class BatchController {
     path: '/v1/batch',
     roles: ['service'],
     commands: true,
-    direct: true,
     bodyLimit: 16 << 20,
     body: batchBody.extend({ commands: z.array(batchCommand).max(MAX_BATCH_COMMANDS) }),
     query: tenantQuery,
     response: z.object({ results: z.array(batchResult) }),
     summary: "Run many commands; each succeeds or fails by itself, and one operation's run in order",
   })
-  async batch(call: Call): Promise<Answer> {
+  async batch(@Req() call: Call): Promise<{ results: Answer[] }> {
     const results = (await Promise.all(this.submitAll(call))).map(answerOf);
     // A key that was revoked before any of them ran is refused as it is on every other route.
     if (results.every(({ status }) => status >= 400)) this.keys.requireLive(call.caller);
-    return { status: 200, body: { results } as object };
+    return { results };
   }
 
   /** A separate method, so that the parsed body can be garbage collected while the commands run. */
   private submitAll(call: Call): Promise<Result>[] {
-    const { commands, tenant_id: tenantId, hand_back_waits: handBack } = parseOften(batchBody, jsonOf(call));
+    const { commands, tenant_id: tenantId, hand_back_waits: handBack } = parse(batchBody, jsonOf(call));
     const gone = goneOf(call);
     const submit = inOrder((command) => this.commands.submit(command, gone, handBack));
     return commands.map((given) => {
       try {
-        const body = parseOften(batchCommand, given);
+        const body = parse(compiledCommand, given);
         body.tenant_id ??= tenantId;
         if (tenantId !== undefined && body.tenant_id !== tenantId)
           throw invalid({ field: 'tenant_id', message: 'differs between the batch and the command' });

@@ -1,14 +1,14 @@
-import { Controller, Inject, Req } from '@nestjs/common';
+import { Controller, Inject, Req, Res } from '@nestjs/common';
+import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
 import { decision, reservation, type ReservationDetail, reservationDetail } from '#contracts/answers';
 import { attemptBody, chargeBody, extendBody, releaseBody, reserveBody, settleBody } from '#contracts/commands';
-import { parseOften } from '#contracts/problem';
+import { parse } from '#contracts/problem';
 import { id } from '#contracts/text';
-import type { Command } from '#domain/operation/command';
 import { CommandService } from '#ledger/commands';
 import { jsonOf } from '../http/body.js';
 import { type Call, Endpoint } from '../http/endpoint.js';
-import { type Answer, answerOf } from '../http/reply.js';
+import { answerOf, send } from '../http/reply.js';
 import { tenantNamed, tenantQuery } from '../http/tenant.js';
 import { commandOf, goneOf } from './command.js';
 
@@ -16,12 +16,19 @@ const command = {
   method: 'POST',
   roles: ['service'],
   commands: true,
-  direct: true,
   query: tenantQuery,
   response: reservation,
 } as const;
 const admission = { ...command, status: 201, response: decision } as const;
-const path = z.object({ operation_id: id });
+const path = z.compile(z.object({ operation_id: id }));
+const BODIES = {
+  reserve: z.compile(reserveBody),
+  attempt: z.compile(attemptBody),
+  charge: z.compile(chargeBody),
+  settle: z.compile(settleBody),
+  release: z.compile(releaseBody),
+  extend: z.compile(extendBody),
+};
 
 @Controller()
 export class ReservationsController {
@@ -34,9 +41,8 @@ export class ReservationsController {
     body: reserveBody,
     summary: 'Reserve an estimate',
   })
-  reserve(call: Call): Promise<Answer> {
-    const body = parseOften(reserveBody, jsonOf(call));
-    return this.commands.submit(commandOf(call, 'reserve', body.operation_id, body), goneOf(call)).then(answerOf);
+  reserve(@Req() call: Call, @Res() reply: FastifyReply): Promise<void> {
+    return this.run(call, reply, 'reserve');
   }
 
   @Endpoint({
@@ -45,8 +51,8 @@ export class ReservationsController {
     body: attemptBody,
     summary: 'Admit a retry or fallback',
   })
-  attempt(call: Call): Promise<Answer> {
-    return this.run(call, 'attempt', attemptBody);
+  attempt(@Req() call: Call, @Res() reply: FastifyReply): Promise<void> {
+    return this.run(call, reply, 'attempt');
   }
 
   @Endpoint({
@@ -55,8 +61,8 @@ export class ReservationsController {
     body: chargeBody,
     summary: 'Charge one attempt',
   })
-  charge(call: Call): Promise<Answer> {
-    return this.run(call, 'charge', chargeBody);
+  charge(@Req() call: Call, @Res() reply: FastifyReply): Promise<void> {
+    return this.run(call, reply, 'charge');
   }
 
   @Endpoint({
@@ -65,8 +71,8 @@ export class ReservationsController {
     body: settleBody,
     summary: 'End with what was used',
   })
-  settle(call: Call): Promise<Answer> {
-    return this.run(call, 'settle', settleBody);
+  settle(@Req() call: Call, @Res() reply: FastifyReply): Promise<void> {
+    return this.run(call, reply, 'settle');
   }
 
   @Endpoint({
@@ -75,8 +81,8 @@ export class ReservationsController {
     body: releaseBody,
     summary: 'End with nothing more dispatched',
   })
-  release(call: Call): Promise<Answer> {
-    return this.run(call, 'release', releaseBody);
+  release(@Req() call: Call, @Res() reply: FastifyReply): Promise<void> {
+    return this.run(call, reply, 'release');
   }
 
   @Endpoint({
@@ -85,8 +91,8 @@ export class ReservationsController {
     body: extendBody,
     summary: 'Keep a reservation open for longer',
   })
-  extend(call: Call): Promise<Answer> {
-    return this.run(call, 'extend', extendBody);
+  extend(@Req() call: Call, @Res() reply: FastifyReply): Promise<void> {
+    return this.run(call, reply, 'extend');
   }
 
   @Endpoint({
@@ -98,16 +104,12 @@ export class ReservationsController {
     summary: 'Read a reservation, with its attempts and events',
   })
   get(@Req() call: Call): Promise<ReservationDetail> {
-    return this.commands.reservation(tenantNamed(call), parseOften(path, call.params).operation_id, call.caller);
+    return this.commands.reservation(tenantNamed(call), parse(path, call.params).operation_id, call.caller);
   }
 
-  private run(
-    call: Call,
-    name: Command['name'],
-    schema: z.ZodType<{ tenant_id?: string | undefined }>,
-  ): Promise<Answer> {
-    const operationId = parseOften(path, call.params).operation_id;
-    const body = parseOften(schema, jsonOf(call));
-    return this.commands.submit(commandOf(call, name, operationId, body), goneOf(call)).then(answerOf);
+  private async run(call: Call, reply: FastifyReply, name: keyof typeof BODIES): Promise<void> {
+    const body = parse(BODIES[name], jsonOf(call));
+    const operationId = parse(path, name === 'reserve' ? body : call.params).operation_id;
+    send(reply, answerOf(await this.commands.submit(commandOf(call, name, operationId, body), goneOf(call))));
   }
 }

@@ -2,7 +2,7 @@ import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
 import { COMMAND_EVENTS, usageEvent, withData } from '#contracts/cloud-event';
 import { readJson } from '#contracts/json';
-import { Fault, invalid, parseOften } from '#contracts/problem';
+import { Fault, invalid, parse } from '#contracts/problem';
 import { givesUsage } from '#domain/operation/charge';
 import {
   pathOfDefault,
@@ -56,8 +56,8 @@ function cellsOf(object: Record<string, unknown>): [string, string][] {
 
 function checkEvent(event: RowEvent): void {
   const schema = COMMAND_EVENTS.get(event.type as never)?.schema;
-  if (schema) return void parseOften(schema, event);
-  const { data } = parseOften(usageEvent, event.id === undefined ? { ...event, id: 'later' } : event);
+  if (schema) return void parse(schema, event);
+  const { data } = parse(usageEvent, event.id === undefined ? { ...event, id: 'later' } : event);
   if (!givesUsage(data)) throw invalid({ field: '', message: 'has no cost, tokens or other usage' });
   const { cost, input_tokens: input, output_tokens: output } = data.usage ?? {};
   if (cost === undefined && (input || output) && !data.dimensions?.model)

@@ -1,5 +1,5 @@
 import { COMMAND_EVENTS, type Receipt, usageEvent, withData } from '#contracts/cloud-event';
-import { Fault, invalid, parseOften, REASON_STATUS } from '#contracts/problem';
+import { Fault, invalid, parse, REASON_STATUS } from '#contracts/problem';
 import { id, traceparentOf } from '#contracts/text';
 import type { Caller } from '#domain/policy/caller';
 import { type Command, privateStream } from '#domain/operation/command';
@@ -27,7 +27,7 @@ function read(given: unknown, sender: Sender): Command {
   const { caller } = sender;
   const carried = COMMAND_EVENTS.get(event.type as never);
   if (carried) {
-    const { data, subject, traceparent } = parseOften(carried.schema, event);
+    const { data, subject, traceparent } = parse(carried.schema, event);
     return {
       name: carried.name,
       body: data ?? {},
@@ -37,7 +37,7 @@ function read(given: unknown, sender: Sender): Command {
       traceparent: traceparentOf(traceparent) ?? traceparentOf(sender.traceparent),
     } as Command;
   }
-  const { data, source, id: eventId, time, traceparent } = parseOften(usageEvent, event);
+  const { data, source, id: eventId, time, traceparent } = parse(usageEvent, event);
   return {
     name: 'usage',
     body: Object.assign(data, { source, id: eventId, usedAtMs: time ? Date.parse(time) : undefined }),
