@@ -51,7 +51,7 @@ function useBalances(): Loading<Balance[]> {
   return useLoading(context.viewState.filters, () => loadBalances(context));
 }
 
-function Outlook({ balance }: { balance: Balance }): VNode | null {
+function Forecast({ balance }: { balance: Balance }): VNode | null {
   const { resource, limit, used, remaining, exhausts_at } = balance;
   const over = Number(used) - Number(limit);
   const zone = zoneOf(useConsole().viewState);
@@ -79,7 +79,7 @@ function BudgetBar({ balance }: { balance: Balance }): VNode {
           <bdi class="name">{scopeText(scope)}</bdi> <bdi class="muted">{rule_id}</bdi>{' '}
           {balance.mode === 'shadow' && <Badge tone="plain">Shadow</Badge>}
         </span>
-        <Outlook balance={balance} />
+        <Forecast balance={balance} />
       </div>
       <div class="bar" aria-hidden="true">
         <i class="used" style={width(used)} />

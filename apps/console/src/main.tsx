@@ -5,13 +5,13 @@ import { ApiError, get, type Query, type Session, storedKey, storeKey } from './
 import { Shell } from './shell.js';
 import { SignIn } from './sign-in.js';
 
-type State = { session?: Session; trouble?: string } | 'opening';
+type State = { session?: Session; problem?: string } | 'opening';
 
 function Console(): VNode | null {
   const [state, setState] = useState<State>('opening');
-  const signOut = (trouble?: string): void => {
+  const signOut = (problem?: string): void => {
     storeKey(undefined);
-    setState({ trouble });
+    setState({ problem });
   };
   const signIn = async (key: string | undefined): Promise<void> => {
     if (!key) return signOut();
@@ -26,7 +26,7 @@ function Console(): VNode | null {
       storeKey(key);
       setState({ session: { me, get: read } });
     } catch (error) {
-      setState({ trouble: (error as Error).message });
+      setState({ problem: (error as Error).message });
     }
   };
   useEffect(() => {
@@ -35,7 +35,7 @@ function Console(): VNode | null {
     addEventListener('hashchange', open);
   }, []);
   if (state === 'opening') return null;
-  if (!state.session) return <SignIn trouble={state.trouble} onKey={(key) => void signIn(key)} />;
+  if (!state.session) return <SignIn problem={state.problem} onKey={(key) => void signIn(key)} />;
   return <Shell key={state.session.me.key_id} session={state.session} onSignOut={() => signOut()} />;
 }
 

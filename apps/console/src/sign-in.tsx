@@ -8,7 +8,7 @@ export function Brand(): VNode {
   );
 }
 
-export function SignIn({ trouble, onKey }: { trouble: string | undefined; onKey: (key: string) => void }): VNode {
+export function SignIn({ problem, onKey }: { problem: string | undefined; onKey: (key: string) => void }): VNode {
   const submit = (event: SubmitEvent): void => {
     event.preventDefault();
     onKey((new FormData(event.currentTarget as HTMLFormElement).get('key') as string).trim());
@@ -30,9 +30,9 @@ export function SignIn({ trouble, onKey }: { trouble: string | undefined; onKey:
           required
           autofocus
         />
-        {trouble && (
+        {problem && (
           <div class="failure" role="alert">
-            {trouble}
+            {problem}
           </div>
         )}
         <button class="primary">Sign in</button>

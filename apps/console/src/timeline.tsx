@@ -12,7 +12,7 @@ import { cellsOf, type Column } from './table.js';
 
 const MAX_EVENTS = 1000;
 
-type Happening = PublishedEvent & Fact;
+type TimelineEvent = PublishedEvent & Fact;
 
 function usageText({ cost, ...counts }: Usage): string {
   const parts = Object.entries(counts).flatMap(([name, value]) =>
@@ -42,31 +42,31 @@ function describe({ type, data }: Fact): [title: string, detail?: string | undef
   }
 }
 
-const COLUMNS: Column<Happening>[] = [
+const COLUMNS: Column<TimelineEvent>[] = [
   ...(['position', 'time', 'tenant_id', 'operation_id', 'type'] as const).map((field) => ({
     heading: words(field),
-    value: (event: Happening) => event[field],
+    value: (event: TimelineEvent) => event[field],
   })),
   { heading: 'Data', value: ({ data }) => JSON.stringify(data) },
 ];
 
 /** A service key may not read the log, but may read one reservation. */
-async function loadEvents({ me, get }: Context, operation_id: string, tenant_id?: string): Promise<Happening[]> {
+async function loadEvents({ me, get }: Context, operation_id: string, tenant_id?: string): Promise<TimelineEvent[]> {
   const answer =
     me.role === 'service'
       ? get<ReservationDetail>(`v1/reservations/${encodeURIComponent(operation_id)}`, { tenant_id })
       : get<{ events: PublishedEvent[] }>('v1/events', { operation_id, tenant_id, limit: MAX_EVENTS });
   try {
-    return (await answer).events as Happening[];
+    return (await answer).events as TimelineEvent[];
   } catch (error) {
     if (error instanceof ApiError && error.status === 404) return [];
     throw error;
   }
 }
 
-function Story({ events }: { events: Happening[] }): VNode {
+function OperationHistory({ events }: { events: TimelineEvent[] }): VNode {
   const zone = zoneOf(useConsole().viewState);
-  const [{ tenant_id, operation_id, ...first }] = events as [Happening];
+  const [{ tenant_id, operation_id, ...first }] = events as [TimelineEvent];
   const facts = { operation_id, tenant_id, ...(first.type === 'Reserved' && first.data.attributes) };
   return (
     <div class="story">
@@ -115,7 +115,7 @@ export function Timeline({ operationId, tenantId }: { operationId: string; tenan
         <>
           {/* Tenants choose their own ids, so several may have used this one. */}
           {[...Map.groupBy(events, ({ tenant_id }) => tenant_id).values()].map((own) => (
-            <Story events={own} />
+            <OperationHistory events={own} />
           ))}
           {events.length === MAX_EVENTS && <p class="note">Only the first {count(MAX_EVENTS)} events are shown.</p>}
         </>

@@ -33,7 +33,7 @@ export class EarmarkError extends Error {
 }
 
 /** An answer that the client gives in Earmark's place. */
-export function ownAnswer(status: number, code: ReasonCode, detail: string, unsent = false): Answer {
+export function localAnswer(status: number, code: ReasonCode, detail: string, unsent = false): Answer {
   const body: Problem = { type: 'about:blank', title: code, status, detail, reason_code: code };
   return { status, body, unsent };
 }
@@ -56,7 +56,7 @@ export function toDecision(answer: Answer, command: Command): Admission | Refusa
 }
 
 /** Whether a refused admission may have been recorded all the same, its answer lost on the way back. */
-export function isInDoubt(answer: Answer): boolean {
+export function isCommitUnknown(answer: Answer): boolean {
   return answer.status >= 500 && !answer.unsent;
 }
 

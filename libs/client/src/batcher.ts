@@ -1,4 +1,4 @@
-import { type Answer, mayHaveCommitted, ownAnswer, retryAfterMs } from './answer.js';
+import { type Answer, mayHaveCommitted, localAnswer, retryAfterMs } from './answer.js';
 import type { Transport } from './transport.js';
 import type { Command, Problem } from './wire.js';
 
@@ -12,7 +12,7 @@ const MAX_BACKOFF_MS = 3000;
 /** Far more than Earmark accepts. It keeps a wrong `wait_ms` from upsetting a timer before Earmark can say so. */
 const MAX_WAIT_MS = 3_600_000;
 
-export interface Patience {
+export interface RetryLimits {
   retries: number;
   timeoutMs: number;
 }
@@ -45,19 +45,21 @@ export class Batcher {
 
   constructor(
     private readonly transport: Transport,
-    private readonly patience: Patience,
+    private readonly limits: RetryLimits,
   ) {}
 
   get idle(): boolean {
     return this.pending === 0;
   }
 
-  send(command: Command, retries = this.patience.retries): Promise<Answer> {
+  send(command: Command, retries = this.limits.retries): Promise<Answer> {
     return new Promise((resolve) => {
       const admits = command.command === 'reserve' || command.command === 'attempt';
       // Admissions stop at half the bound, which leaves room to end what was admitted.
       if (this.pending >= (admits ? MAX_PENDING / 2 : MAX_PENDING)) {
-        return resolve(ownAnswer(503, 'overloaded', `${this.pending} commands are already waiting for Earmark`, true));
+        return resolve(
+          localAnswer(503, 'overloaded', `${this.pending} commands are already waiting for Earmark`, true),
+        );
       }
       const waitMs = admits && command.wait_ms! > 0 ? Math.min(command.wait_ms!, MAX_WAIT_MS) : 0;
       const item: Pending = {
@@ -65,7 +67,7 @@ export class Batcher {
         json: JSON.stringify(command),
         waitMs,
         retries,
-        deadlineMs: performance.now() + waitMs + (retries + 1) * this.patience.timeoutMs,
+        deadlineMs: performance.now() + waitMs + (retries + 1) * this.limits.timeoutMs,
         resolve,
         tries: 0,
         commitUnknown: undefined,
@@ -107,7 +109,7 @@ export class Batcher {
         else
           this.finish(
             item,
-            item.commitUnknown ?? ownAnswer(503, 'overloaded', 'Earmark is not keeping up with this client', true),
+            item.commitUnknown ?? localAnswer(503, 'overloaded', 'Earmark is not keeping up with this client', true),
           );
       }
       this.queue.splice(0, taken);
@@ -124,7 +126,7 @@ export class Batcher {
     const { node } = this.transport;
     const { waitMs } = batch[0]!;
     const json = `{"hand_back_waits":${waitMs === 0},"commands":[${batch.map((item) => item.json).join(',')}]}`;
-    let whole = await this.transport.exchange('/v1/batch', json, this.patience.timeoutMs + waitMs);
+    let whole = await this.transport.exchange('/v1/batch', json, this.limits.timeoutMs + waitMs);
     if ((whole.status === 400 || whole.status === 413) && batch.length > 1) {
       // One command spoiled the body. Halving finds it, and its neighbours go through.
       const half = batch.length >> 1;
@@ -133,7 +135,7 @@ export class Batcher {
     }
     let { results } = whole.body as { results?: Answer[] };
     if (whole.status < 300 && results?.length !== batch.length) {
-      whole = ownAnswer(503, 'ledger_unavailable', 'The answer to a batch did not hold a result for each command');
+      whole = localAnswer(503, 'ledger_unavailable', 'The answer to a batch did not hold a result for each command');
       results = undefined;
     }
     this.conclude(batch, results ?? batch.map(() => whole), node);

@@ -5,13 +5,13 @@ import {
   type Admission,
   type Answer,
   EarmarkError,
-  isInDoubt,
+  isCommitUnknown,
   type Refusal,
   retryAfterMs,
   toDecision,
 } from './answer.js';
-import { backoffMs, Batcher, type Patience } from './batcher.js';
-import { operationKey } from './journal-room.js';
+import { backoffMs, Batcher, type RetryLimits } from './batcher.js';
+import { operationKey } from './journal-capacity.js';
 import { Journal, type JournalOptions } from './journal.js';
 import { Transport } from './transport.js';
 import type * as wire from './wire.js';
@@ -45,7 +45,7 @@ export class Commands {
   private readonly transport: Transport;
   private readonly batcher: Batcher;
   private readonly journal: Journal | undefined;
-  private readonly patience: Patience;
+  private readonly limits: RetryLimits;
   private readonly tenantId: string | undefined;
   /** Passes a failure to `onError`. */
   readonly report: (error: Error) => void;
@@ -62,9 +62,9 @@ export class Commands {
       }
     };
     this.tenantId = options.tenantId;
-    this.patience = { retries, timeoutMs };
+    this.limits = { retries, timeoutMs };
     this.transport = new Transport(findService(options));
-    this.batcher = new Batcher(this.transport, this.patience);
+    this.batcher = new Batcher(this.transport, this.limits);
     this.journal = journal
       ? new Journal(typeof journal === 'string' ? { folder: journal } : journal, this.batcher, this.report)
       : undefined;
@@ -76,7 +76,7 @@ export class Commands {
     const holds = !request.dry_run && !request.settle;
     const answer = await (holds && this.journal ? this.journal.admit(command) : this.batcher.send(command));
     // Left alone, a hold whose answer was lost would expire and be charged. Nobody else can be using a made-up id.
-    if (holds && request.operation_id === undefined && isInDoubt(answer)) {
+    if (holds && request.operation_id === undefined && isCommitUnknown(answer)) {
       const body = { tenant_id: request.tenant_id, reason: 'The answer to the reserve was lost' };
       this.release(command.operation_id, body).catch(
         (error: EarmarkError) => error.status === 404 || this.report(error),
@@ -106,7 +106,7 @@ export class Commands {
   async extend(operationId: string, request: wire.ExtendBody): Promise<wire.Reservation> {
     const command = this.command('extend', operationId, request);
     const reservation = bodyOf<wire.Reservation>(await this.batcher.send(command), command);
-    this.journal?.room.keepUntil(operationKey(command), reservation.expires_at);
+    this.journal?.capacity.keepUntil(operationKey(command), reservation.expires_at);
     return reservation;
   }
 
@@ -125,7 +125,7 @@ export class Commands {
   }
 
   /** Waits until every command has been answered. False if the time ran out first. */
-  async flush(timeoutMs = this.patience.timeoutMs): Promise<boolean> {
+  async flush(timeoutMs = this.limits.timeoutMs): Promise<boolean> {
     const deadlineMs = performance.now() + timeoutMs;
     do {
       await sleep(5);
@@ -158,7 +158,7 @@ export class Commands {
   private async read<Body>(path: string, query: Record<string, string | undefined>): Promise<Body> {
     const given = Object.entries({ ...query, tenant_id: query.tenant_id ?? this.tenantId });
     const search = new URLSearchParams(given.filter((pair): pair is [string, string] => pair[1] !== undefined));
-    const { retries, timeoutMs } = this.patience;
+    const { retries, timeoutMs } = this.limits;
     for (let tries = 1; ; tries++) {
       const { node } = this.transport;
       const answer = await this.transport.exchange(`${path}?${search}`, undefined, timeoutMs);

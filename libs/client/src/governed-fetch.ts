@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { EarmarkError, ownAnswer } from './answer.js';
+import { EarmarkError, localAnswer } from './answer.js';
 import type { Commands } from './commands.js';
 import { Lease, openLease, type RunRequest } from './lease.js';
 import { estimateTokens } from './prompt-size.js';
@@ -72,7 +72,7 @@ export function governedFetch(commands: Commands, waits: RetryWaits, options: Fe
     const estimate = call ? call.estimate(countTokens) : await estimateOther?.(url.pathname);
     if (!estimate) {
       const detail = `the cost of ${url.pathname} cannot be told from its request: give the option estimateOther`;
-      return problemResponse(ownAnswer(422, 'price_unknown', detail).body as Problem);
+      return problemResponse(localAnswer(422, 'price_unknown', detail).body as Problem);
     }
     const named = call?.dimensions ?? defined({ model: modelOf(url.pathname, content) } as Record<string, string>);
     const own = await labels?.();

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Answer, EarmarkError, ownAnswer, retryAfterMs } from './answer.js';
+import { type Answer, EarmarkError, localAnswer, retryAfterMs } from './answer.js';
 import { backoffMs, type Batcher } from './batcher.js';
 import { JournalFolder } from './journal-folder.js';
-import { JournalRoom, operationKey } from './journal-room.js';
+import { JournalCapacity, operationKey } from './journal-capacity.js';
 import type { Command } from './wire.js';
 
 const MAX_ENTRY_CHARACTERS = 65_536;
@@ -15,7 +15,7 @@ export interface JournalOptions {
 }
 
 /** Called with Earmark's answer, or with nothing when the command is safe on disk and will be sent later. */
-type Tell = (answer: Answer | Promise<Answer> | undefined) => void;
+type Respond = (answer: Answer | Promise<Answer> | undefined) => void;
 
 interface Segment {
   readonly name: string;
@@ -26,16 +26,16 @@ interface Segment {
 interface Entry {
   readonly command: Command;
   readonly segment: Segment;
-  tell: Tell | undefined;
+  respond: Respond | undefined;
 }
 
 /** Keeps charges and endings on disk from before they are sent until Earmark has answered them. */
 export class Journal {
-  readonly room: JournalRoom;
+  readonly capacity: JournalCapacity;
   private readonly folder: JournalFolder;
   /** Each operation's entries, in order. Only the first of them is being sent. */
-  private readonly lanes = new Map<string, { entries: Entry[]; stalled: boolean }>();
-  private unwritten: { command: Command; json: string; tell: Tell }[] = [];
+  private readonly queues = new Map<string, { entries: Entry[]; stalled: boolean }>();
+  private unwritten: { command: Command; json: string; respond: Respond }[] = [];
   private writing = false;
   private pause: Promise<void> | undefined;
   private pauses = 0;
@@ -48,20 +48,20 @@ export class Journal {
     private readonly batcher: Batcher,
     private readonly report: (error: Error) => void,
   ) {
-    this.room = new JournalRoom(options.maxEntries ?? 20_000);
+    this.capacity = new JournalCapacity(options.maxEntries ?? 20_000);
     this.folder = new JournalFolder(options.folder);
     for (const { name, commands } of this.folder.recover(report)) {
-      this.room.add(commands.length);
+      this.capacity.add(commands.length);
       this.backlog += commands.length;
       const segment = { name, entries: commands.length, unanswered: commands.length };
-      for (const command of commands) this.dispatch({ command, segment, tell: undefined });
+      for (const command of commands) this.dispatch({ command, segment, respond: undefined });
     }
   }
 
   /** Sends a reserve or an attempt, if there is room to record what it will use. */
   async admit(command: Command): Promise<Answer> {
     const refuse = (why: string): Answer =>
-      ownAnswer(503, 'overloaded', `The journal ${this.folder.path} ${why}`, true);
+      localAnswer(503, 'overloaded', `The journal ${this.folder.path} ${why}`, true);
     try {
       if (!this.folder.writable) await this.folder.prepare();
     } catch (error) {
@@ -69,29 +69,29 @@ export class Journal {
     }
     const key = operationKey(command);
     const entries = command.command === 'reserve' ? 2 : 1;
-    if (!this.room.claim(key, entries)) return refuse(`is full (${this.room.maxEntries} entries)`);
+    if (!this.capacity.claim(key, entries)) return refuse(`is full (${this.capacity.maxEntries} entries)`);
     let answer: Answer | undefined;
     try {
       return (answer = await this.batcher.send(command));
     } finally {
-      if (answer?.status === 201) this.room.keepUntil(key, (answer.body as { expires_at?: string }).expires_at);
-      else this.room.unclaim(key, entries);
+      if (answer?.status === 201) this.capacity.keepUntil(key, (answer.body as { expires_at?: string }).expires_at);
+      else this.capacity.unclaim(key, entries);
     }
   }
 
   /** A command that cannot be kept is still sent, and its caller gets whatever comes of that. */
   record(command: Command): Promise<Answer | undefined> {
-    return new Promise((tell) => {
+    return new Promise((respond) => {
       const json = JSON.stringify(command);
-      if (!this.room.take(command)) return tell(this.batcher.send(command));
+      if (!this.capacity.take(command)) return respond(this.batcher.send(command));
       if (json.length > MAX_ENTRY_CHARACTERS) {
         // It has used up its operation's claim all the same, and takes no place on the disk.
-        this.room.add(-1);
-        return tell(this.batcher.send(command));
+        this.capacity.add(-1);
+        return respond(this.batcher.send(command));
       }
       this.backlog++;
       // A copy, so that what is sent is what was written, whatever the caller does with its objects.
-      this.unwritten.push({ command: JSON.parse(json) as Command, json, tell });
+      this.unwritten.push({ command: JSON.parse(json) as Command, json, respond });
       if (!this.writing) setImmediate(() => void this.writeAll());
       this.writing = true;
     });
@@ -105,11 +105,11 @@ export class Journal {
       try {
         const name = await this.folder.write(group.map(({ json }) => `${json}\n`).join(''));
         const segment = { name, entries: group.length, unanswered: group.length };
-        for (const { command, tell } of group) this.dispatch({ command, segment, tell });
+        for (const { command, respond } of group) this.dispatch({ command, segment, respond });
       } catch (error) {
-        this.room.add(-group.length);
+        this.capacity.add(-group.length);
         this.backlog -= group.length;
-        for (const { command, tell } of group) tell(this.batcher.send(command));
+        for (const { command, respond } of group) respond(this.batcher.send(command));
         this.report(error as Error);
       }
     }
@@ -118,30 +118,30 @@ export class Journal {
 
   private dispatch(entry: Entry): void {
     const key = operationKey(entry.command);
-    const lane = this.lanes.get(key);
-    if (!lane) return void this.deliver(key, { entries: [entry], stalled: false });
-    lane.entries.push(entry);
-    if (lane.stalled) defer(entry);
+    const queue = this.queues.get(key);
+    if (!queue) return void this.deliver(key, { entries: [entry], stalled: false });
+    queue.entries.push(entry);
+    if (queue.stalled) defer(entry);
   }
 
-  private async deliver(key: string, lane: { entries: Entry[]; stalled: boolean }): Promise<void> {
-    this.lanes.set(key, lane);
-    for (let entry = lane.entries[0]; entry && !this.closed; entry = lane.entries[0]) {
+  private async deliver(key: string, queue: { entries: Entry[]; stalled: boolean }): Promise<void> {
+    this.queues.set(key, queue);
+    for (let entry = queue.entries[0]; entry && !this.closed; entry = queue.entries[0]) {
       const answer = await this.batcher.send(entry.command, 0);
       // A bad key says nothing about the command, which a restart with a good key will deliver.
-      lane.stalled = answer.status >= 500 || answer.status === 401;
-      if (lane.stalled) {
-        lane.entries.forEach(defer);
+      queue.stalled = answer.status >= 500 || answer.status === 401;
+      if (queue.stalled) {
+        queue.entries.forEach(defer);
         await (this.pause ??= this.backOff(answer, entry.command));
       } else {
         this.pauses = 0;
-        lane.entries.shift();
+        queue.entries.shift();
         await this.conclude(entry, answer).catch(this.report);
         this.backlog--;
       }
     }
-    lane.entries.forEach(defer);
-    this.lanes.delete(key);
+    queue.entries.forEach(defer);
+    this.queues.delete(key);
   }
 
   /** One pause for every lane, so that a backlog is retried in full batches. It does not keep the process alive. */
@@ -151,8 +151,8 @@ export class Journal {
     this.pause = undefined;
   }
 
-  private async conclude({ command, segment, tell }: Entry, answer: Answer): Promise<void> {
-    if (tell) tell(answer);
+  private async conclude({ command, segment, respond }: Entry, answer: Answer): Promise<void> {
+    if (respond) respond(answer);
     // Releasing a reservation that was never made leaves nothing to record.
     else if (answer.status >= 300 && !(command.command === 'release' && answer.status === 404)) {
       this.report(new EarmarkError(answer, command));
@@ -160,7 +160,7 @@ export class Journal {
     }
     if (--segment.unanswered > 0) return;
     await this.folder.remove(segment.name);
-    this.room.add(-segment.entries);
+    this.capacity.add(-segment.entries);
   }
 
   /** Stops sending. What is unanswered stays on disk for the next process. */
@@ -170,6 +170,6 @@ export class Journal {
 }
 
 function defer(entry: Entry): void {
-  entry.tell?.(undefined);
-  entry.tell = undefined;
+  entry.respond?.(undefined);
+  entry.respond = undefined;
 }

@@ -1,7 +1,7 @@
 import http from 'node:http';
 import https from 'node:https';
 import type { Address } from './address.js';
-import { type Answer, ownAnswer } from './answer.js';
+import { type Answer, localAnswer } from './answer.js';
 import type { Problem } from './wire.js';
 
 const NEVER_CONNECTED =
@@ -34,7 +34,7 @@ function toAnswer(url: string, response: http.IncomingMessage, text: string): An
   const isEarmarks = typeof body === 'object' && body !== null && (status < 300 || 'reason_code' in body);
   const answer = isEarmarks
     ? { status, body }
-    : ownAnswer(503, 'ledger_unavailable', `${url} answered ${status}, and not as Earmark does`);
+    : localAnswer(503, 'ledger_unavailable', `${url} answered ${status}, and not as Earmark does`);
   const afterMs = parseRetryAfterMs(response.headers['retry-after']);
   if (afterMs > 0) (answer.body as Problem).retry_after_ms ??= afterMs;
   return answer;
@@ -72,7 +72,7 @@ export class Transport {
       const fail = (error: NodeJS.ErrnoException): void => {
         clearTimeout(timer);
         const detail = `Cannot reach Earmark at ${url}: ${error.message || error.code}`;
-        resolve(ownAnswer(503, 'ledger_unavailable', detail, neverConnected(error)));
+        resolve(localAnswer(503, 'ledger_unavailable', detail, neverConnected(error)));
       };
       request.on('error', fail).on('response', (response) => {
         const chunks: Buffer[] = [];

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { chargeBody, releaseBody, settleBody, usageBody } from './commands.js';
-import { readJson, readText } from './json.js';
+import { isObject, readJson, readText } from './json.js';
 import { invalid, reasonCode } from './problem.js';
 import { id, text, time } from './text.js';
 
@@ -79,9 +79,8 @@ export function unwrap(headers: Headers, body: Uint8Array | undefined, prefix: '
 
 /** The JSON format lets a sender that holds the data as bytes write it in base64. */
 export function withData(event: unknown): { type?: unknown } {
-  if (typeof event !== 'object' || event === null || Array.isArray(event))
-    throw invalid({ field: '', message: 'must be one CloudEvent, as a JSON object' });
-  if (!('data_base64' in event) || typeof event.data_base64 !== 'string') return event;
+  if (!isObject(event)) throw invalid({ field: '', message: 'must be one CloudEvent, as a JSON object' });
+  if (typeof event.data_base64 !== 'string') return event;
   if ('data' in event && event.data !== null)
     throw invalid({ field: 'data_base64', message: 'cannot be given together with data' });
   return { ...event, data: readJson(readText(Buffer.from(event.data_base64, 'base64'))) } as object;

@@ -19,3 +19,7 @@ export function readJson(text: string): unknown {
     throw invalid({ field: '', message: `is not valid JSON: ${(error as Error).message}` });
   }
 }
+
+export function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}

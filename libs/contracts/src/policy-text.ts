@@ -1,6 +1,7 @@
 import { scan } from 'secure-json-parse';
 import { type Document, isMap, isNode, isScalar, isSeq, type Scalar, visit } from 'yaml';
 import type { z } from 'zod';
+import { isObject } from './json.js';
 import { Fault, fieldErrors, invalid, parse } from './problem.js';
 import { MAX_YAML_TOKENS, parseYaml } from './yaml-document.js';
 
@@ -50,8 +51,6 @@ function repeatedKeys(document: Document): Scalar[] {
   });
   return repeated;
 }
-
-const isObject = (value: unknown): value is Record<string, unknown> => typeof value === 'object' && value !== null;
 
 /** What GET answers can be sent again as it is. */
 const isAnswer = (value: unknown): value is { policy: unknown } =>

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { isObject } from './json.js';
 import { DOLLAR, formatMoney, MAX_MONEY, parseMoney, roundMoney } from './money.js';
 import { isName, NAME_RULE } from './text.js';
 
@@ -70,12 +71,11 @@ function countProblem(resource: string, value: unknown, signed: boolean): string
   return `must be a whole number from ${min} to ${MAX_COUNT}`;
 }
 
-const isMap = (value: unknown): boolean => typeof value === 'object' && value !== null && !Array.isArray(value);
 const AMOUNTS_SCHEMA = { type: 'object', additionalProperties: { type: ['integer', 'number', 'string'] } };
 
 function usageSchema(signed: boolean): z.ZodType<Usage, Record<string, number | string>> {
   // Each value is looked at below, so a record of unions would only do it twice.
-  const map = z.custom<Record<string, number | string>>(isMap, 'must be an object of amounts by resource');
+  const map = z.custom<Record<string, number | string>>(isObject, 'must be an object of amounts by resource');
   return map.meta(AMOUNTS_SCHEMA).transform((sent, { issues }) => {
     const given = { ...sent };
     const complain = (message: string, ...path: string[]): void => {

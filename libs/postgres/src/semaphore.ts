@@ -1,46 +1,26 @@
+import { Semaphore as UnboundedSemaphore, type SemaphoreInterface, withTimeout } from 'async-mutex';
 import { Fault } from '#contracts/problem';
 
-const MAX_LINE = 1000;
+const MAX_WAITING = 1000;
 const MAX_WAIT_MS = 30_000;
 
-/** Lets a few jobs run at once. The rest wait in order, in a line of bounded length and time. */
+/** Lets a few jobs run at once. The rest queue in order, and get `overloaded` if the queue is too long or too slow. */
 export class Semaphore {
-  private readonly line = new Set<() => void>();
+  private readonly overloaded: Fault;
+  private readonly permits: SemaphoreInterface;
+  private jobs = 0;
 
   constructor(
-    private free: number,
-    private readonly jobsName: string,
-  ) {}
+    private readonly size: number,
+    jobsName: string,
+  ) {
+    this.overloaded = new Fault('overloaded', `Too many ${jobsName} are under way. Send this one again.`);
+    this.permits = withTimeout(new UnboundedSemaphore(size), MAX_WAIT_MS, this.overloaded);
+  }
 
   async run<Result>(job: () => Promise<Result>): Promise<Result> {
-    if (this.free > 0) this.free--;
-    else await this.wait();
-    try {
-      return await job();
-    } finally {
-      const [next] = this.line;
-      if (next) next();
-      else this.free++;
-    }
-  }
-
-  private wait(): Promise<void> {
-    if (this.line.size >= MAX_LINE) throw this.overloaded();
-    return new Promise((resolve, reject) => {
-      const seat = (): void => {
-        clearTimeout(deadline);
-        this.line.delete(seat);
-        resolve();
-      };
-      const deadline = setTimeout(() => {
-        this.line.delete(seat);
-        reject(this.overloaded());
-      }, MAX_WAIT_MS);
-      this.line.add(seat);
-    });
-  }
-
-  private overloaded(): Fault {
-    return new Fault('overloaded', `Too many ${this.jobsName} are under way. Send this one again.`);
+    if (this.jobs >= this.size + MAX_WAITING) throw this.overloaded;
+    this.jobs++;
+    return this.permits.runExclusive(() => job()).finally(() => this.jobs--);
   }
 }

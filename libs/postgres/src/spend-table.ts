@@ -51,7 +51,7 @@ export interface Selection {
   readonly filters: Filters;
   /** Keeps only the dearest groups of each period. */
   readonly topOfPeriod: number | undefined;
-  readonly dearestFirst: boolean;
+  readonly costliestFirst: boolean;
   readonly offset: number;
   readonly limit: number | undefined;
 }
@@ -91,7 +91,7 @@ export class SpendTable {
 
   read(
     groups: readonly Group[],
-    { cells, filters, topOfPeriod, dearestFirst, offset, limit }: Selection,
+    { cells, filters, topOfPeriod, costliestFirst, offset, limit }: Selection,
   ): Promise<Summed[]> {
     const values: unknown[] = [];
     const bind = (value: unknown): string => `$${values.push(value)}`;
@@ -113,14 +113,14 @@ export class SpendTable {
         ) r`);
     }
     const keys = ['period', ...this.keys].join(', ');
-    const dearest = `coalesce(cost, 0) desc, ${keys}`;
-    const order = dearestFirst ? dearest : `period, ${dearest}`;
+    const byCost = `coalesce(cost, 0) desc, ${keys}`;
+    const order = costliestFirst ? byCost : `period, ${byCost}`;
     const sums = MEASURES.map((measure) => `sum(${measure}) as ${measure}`).join(', ');
     const source = `(${parts.join(' union all ')}) parts`;
     // Ranking many groups by cost alone, and summing the rest only for those chosen, is quicker than summing everything.
     // "is true" makes the choice a hash that is built once, whatever the planner guesses of the sizes.
     const chosen =
-      dearestFirst && limit !== undefined
+      costliestFirst && limit !== undefined
         ? `where ((${keys}) in (select ${keys} from ${source} group by ${keys} having sum(lines) <> 0
              order by coalesce(sum(cost), 0) desc, ${keys} limit ${bind(offset + limit)})) is true`
         : '';
@@ -130,7 +130,7 @@ export class SpendTable {
     const kept =
       topOfPeriod === undefined
         ? `(${summed}) s`
-        : `(select *, row_number() over (partition by period order by ${dearest}) as place from (${summed}) s) s
+        : `(select *, row_number() over (partition by period order by ${byCost}) as place from (${summed}) s) s
            where place <= ${bind(topOfPeriod)}`;
     return this.database.query<Summed>(
       `select period::float8, array[${this.keys.join(', ')}]::text[] as labels, resources, ${MEASURES.join(', ')}

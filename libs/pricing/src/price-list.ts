@@ -8,11 +8,11 @@ import { billedModel } from './billed-model.js';
 import { UNIT_RESOURCES } from './bundled-list.js';
 import { type PriceCard, PriceCards } from './price-cards.js';
 import { readProviderUsage } from './provider-usage.js';
-import { FINE, sumCost } from './rate-table.js';
+import { SUBUNITS, sumCost } from './rate-table.js';
 
 const KEPT_UNLESS_ZERO = [...CACHE_RESOURCES, ...UNIT_RESOURCES];
 const STANDARD_TIERS = new Set<string | undefined>(['default', 'standard', 'auto']);
-const HALF = FINE / 2n;
+const HALF = SUBUNITS / 2n;
 
 function bareLine(model: string | undefined, { provider }: PriceCard): Line {
   const line: Line = {};
@@ -29,7 +29,7 @@ function chargeLine(counts: Usage, usage: Usage, model: string | undefined, card
   if (rates && card.entry !== undefined && card.entry !== model) line.priced_as = card.entry;
   if (unpriced) line.unpriced = true;
   if (sum === undefined) return { usage, lines: [line], unpriced };
-  return { usage: Object.assign({}, usage, { cost: formatMoney((sum + HALF) / FINE) }), lines: [line], unpriced };
+  return { usage: Object.assign({}, usage, { cost: formatMoney((sum + HALF) / SUBUNITS) }), lines: [line], unpriced };
 }
 
 function resourcesIn(counts: Record<string, number>): Usage {
@@ -71,7 +71,7 @@ export function createPrices(policy: Pick<SharedPolicy, 'prices' | 'discounts'>)
     estimate(usage, attributes, timeMs) {
       if (usage.cost !== undefined) return parseMoney(usage.cost);
       const { sum, unpriced } = sumCost(cardOf(attributes, timeMs), usage, true);
-      return unpriced ? 'unpriced' : sum && (sum + FINE - 1n) / FINE;
+      return unpriced ? 'unpriced' : sum && (sum + SUBUNITS - 1n) / SUBUNITS;
     },
 
     charge(usage, attributes, timeMs) {

@@ -1,8 +1,9 @@
 import { extractUsage } from '@pydantic/genai-prices';
+import { isObject } from '#contracts/json';
 import { type Fault, invalid } from '#contracts/problem';
 import { text } from '#contracts/text';
 import { MAX_COUNT } from '#contracts/usage';
-import { type Fields, isFields, type Shape, SHAPES } from './usage-shapes.js';
+import { type Fields, type Shape, SHAPES } from './usage-shapes.js';
 
 const FIELD = 'provider_usage';
 const MAX_DEPTH = 4;
@@ -52,7 +53,7 @@ const total = (readings: readonly Reading[], name: string): number =>
 function camelCased(value: unknown, depth: number): unknown {
   if (depth === 0) return value;
   if (Array.isArray(value)) return value.map((item) => camelCased(item, depth - 1));
-  if (!isFields(value)) return value;
+  if (!isObject(value)) return value;
   const camel = (name: string): string => name.replace(/_[a-z]/g, (pair) => pair[1]!.toUpperCase());
   return Object.fromEntries(Object.entries(value).map(([name, item]) => [camel(name), camelCased(item, depth - 1)]));
 }
@@ -61,7 +62,7 @@ function camelCased(value: unknown, depth: number): unknown {
 function locate(object: NestedObject, depth: number): NestedObject[] | undefined {
   for (const name of depth < MAX_DEPTH ? ENVELOPES : []) {
     const fields = object.fields[name];
-    const found = isFields(fields) && locate({ fields, path: `${object.path}.${name}` }, depth + 1);
+    const found = isObject(fields) && locate({ fields, path: `${object.path}.${name}` }, depth + 1);
     if (found) return [...found, object];
   }
   return shapeOf(object.fields) && [object];
@@ -72,7 +73,7 @@ function readText(objects: readonly NestedObject[], ...names: string[]): string 
     for (const name of names) {
       // Bedrock writes its service tier as { type }.
       const given = fields[name];
-      const value = (isFields(given) && name === 'serviceTier' ? given.type : given) ?? '';
+      const value = (isObject(given) && name === 'serviceTier' ? given.type : given) ?? '';
       if (value === '') continue;
       const read = text.safeParse(value);
       if (!read.success) throw fault(`${path}.${name}`, read.error.issues[0]!.message);
@@ -93,7 +94,7 @@ function extract({ fields, path }: NestedObject, { provider, extractor }: Shape)
   for (const { path: steps, dest, required } of extractor.mappings) {
     const names = typeof steps === 'string' ? [steps] : steps;
     let value: unknown = fields;
-    for (const name of names) value = isFields(value) && typeof name === 'string' ? value[name] : undefined;
+    for (const name of names) value = isObject(value) && typeof name === 'string' ? value[name] : undefined;
     if (required || (value ?? null) !== null) checkCount(value, `${path}.${names.join('.')}`, dest !== 'audio_seconds');
   }
   const body = [extractor.root].flat().reduceRight((inner: Fields, name) => ({ [name as string]: inner }), fields);
@@ -128,7 +129,7 @@ function readCounts(object: NestedObject): Record<string, number> {
 /** Anthropic's top-level counts leave out compaction and advisors, and name only the model that gave the answer. */
 function withIterations(call: Reading, { fields: { iterations }, path }: NestedObject): Report['readings'] {
   if ((iterations ?? null) === null) return [call];
-  if (!Array.isArray(iterations) || iterations.length > MAX_ITERATIONS || !iterations.every(isFields))
+  if (!Array.isArray(iterations) || iterations.length > MAX_ITERATIONS || !iterations.every(isObject))
     throw fault(`${path}.iterations`, `must be a list of at most ${MAX_ITERATIONS} usage objects`);
   const steps = iterations.map((fields, index) => {
     const object = { fields, path: `${path}.iterations.${index}` };

@@ -2,7 +2,7 @@ import { formatMoney } from '#contracts/money';
 import type { Usage } from '#contracts/usage';
 
 /** Sums are kept in 10⁻¹⁸ USD, in which one token at any price per million is a whole number. */
-export const FINE = 1_000_000n;
+export const SUBUNITS = 1_000_000n;
 
 export interface Rate {
   /** 10⁻¹⁸ USD for one token or unit. */
@@ -14,7 +14,7 @@ export type Rates = ReadonlyMap<string, Rate>;
 type Labels = Record<string, string>;
 
 export const perMillion = (money: bigint): Rate => ({ each: money, label: formatMoney(money) });
-export const perUnit = (money: bigint): Rate => ({ each: money * FINE, label: formatMoney(money) });
+export const perUnit = (money: bigint): Rate => ({ each: money * SUBUNITS, label: formatMoney(money) });
 
 /** Each class of token, with the classes that count it too. A class comes before those it is within. */
 export const TOKEN_CLASSES: Readonly<Record<string, readonly string[]>> = {

@@ -1,4 +1,5 @@
 import { findProvider, type Provider, type UsageExtractor } from '@pydantic/genai-prices';
+import { isObject } from '#contracts/json';
 
 export type Fields = Record<string, unknown>;
 
@@ -7,10 +8,6 @@ export interface Shape {
   readonly matches: (usage: Fields) => boolean;
   readonly provider: Provider;
   readonly extractor: UsageExtractor;
-}
-
-export function isFields(value: unknown): value is Fields {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
 const any = (usage: Fields, ...names: string[]): boolean => names.some((name) => (usage[name] ?? null) !== null);
@@ -39,7 +36,7 @@ export const SHAPES: readonly Shape[] = [
     any(usage, 'cache_creation_input_tokens', 'cache_read_input_tokens', 'cache_creation', 'server_tool_use'),
   ),
   shape('openai', 'images', ({ input_tokens_details: parts }) => {
-    return isFields(parts) && any(parts, 'text_tokens') && any(parts, 'image_tokens') && !any(parts, 'cached_tokens');
+    return isObject(parts) && any(parts, 'text_tokens') && any(parts, 'image_tokens') && !any(parts, 'cached_tokens');
   }),
   shape('openai', 'responses', (usage) => any(usage, 'output_tokens')),
   shape('cohere', 'embeddings', (usage) => any(usage, 'input_tokens')),

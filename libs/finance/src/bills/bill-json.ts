@@ -31,48 +31,35 @@ const seconds = z
   .min(0)
   .max(1e11)
   .transform((value) => value * 1000);
-const openAiPage = z.object({
-  has_more: z.boolean().nullish(),
-  data: z.array(
-    z.object({
-      start_time: seconds,
-      end_time: seconds.optional(),
-      results: z.array(
-        z.looseObject({
-          amount: z.object({ value: amountIn(1n), currency: dollars }).optional(),
-          line_item: name,
-          model: name,
-          num_model_requests: count,
-          input_tokens: count,
-          input_cached_tokens: count,
-          output_tokens: count,
-        }),
-      ),
-    }),
-  ),
+const instant = time.transform((written) => Date.parse(written));
+
+const openAiResult = z.looseObject({
+  amount: z.object({ value: amountIn(1n), currency: dollars }).optional(),
+  line_item: name,
+  model: name,
+  num_model_requests: count,
+  input_tokens: count,
+  input_cached_tokens: count,
+  output_tokens: count,
 });
 
-const instant = time.transform((written) => Date.parse(written));
-const anthropicPage = z.object({
-  has_more: z.boolean().nullish(),
-  data: z.array(
-    z.object({
-      starting_at: instant,
-      ending_at: instant.optional(),
-      results: z.array(
-        z.looseObject({
-          amount: amountIn(100n).optional().describe('Cents'),
-          currency: dollars,
-          model: name,
-          token_type: name,
-          uncached_input_tokens: count,
-          cache_read_input_tokens: count,
-          cache_creation: z.object({ ephemeral_5m_input_tokens: count, ephemeral_1h_input_tokens: count }).nullish(),
-          output_tokens: count,
-        }),
-      ),
-    }),
-  ),
+const anthropicResult = z.looseObject({
+  amount: amountIn(100n).optional().describe('Cents'),
+  currency: dollars,
+  model: name,
+  token_type: name,
+  uncached_input_tokens: count,
+  cache_read_input_tokens: count,
+  cache_creation: z.object({ ephemeral_5m_input_tokens: count, ephemeral_1h_input_tokens: count }).nullish(),
+  output_tokens: count,
+});
+
+const anyPage = z.object({ has_more: z.boolean().nullish() });
+const openAiPage = anyPage.extend({
+  data: z.array(z.object({ start_time: seconds, end_time: seconds.optional(), results: z.array(openAiResult) })),
+});
+const anthropicPage = anyPage.extend({
+  data: z.array(z.object({ starting_at: instant, ending_at: instant.optional(), results: z.array(anthropicResult) })),
 });
 
 interface Bucket {

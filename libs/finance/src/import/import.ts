@@ -1,7 +1,7 @@
 import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
 import { COMMAND_EVENTS, usageEvent, withData } from '#contracts/cloud-event';
-import { readJson } from '#contracts/json';
+import { isObject, readJson } from '#contracts/json';
 import { Fault, invalid, parse } from '#contracts/problem';
 import { givesUsage } from '#domain/operation/charge';
 import {
@@ -37,9 +37,6 @@ function atLine<Value>(line: number, job: () => Value): Value {
     throw invalid(...error.errors.map(({ field, message }) => ({ line, field: field || 'row', message })));
   }
 }
-
-const isObject = (value: unknown): value is Record<string, unknown> =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
 
 function cellsOf(object: Record<string, unknown>): [string, string][] {
   const cell = (value: unknown): string => {

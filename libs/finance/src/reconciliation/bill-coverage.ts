@@ -5,6 +5,7 @@ import { providerId } from '#domain/policy/provider-id';
 import { modelKey } from '../bills/model-names.js';
 import type { LedgerSpend } from './ledger-spend.js';
 import { type Comparison, CLASSES, costOf, countOf, inAllClasses } from './comparison.js';
+import { groupBy } from '../group-by.js';
 
 export interface Scope {
   readonly provider: string | undefined;
@@ -35,10 +36,8 @@ function providerFinder(
   prices: Prices,
 ): (model: string | undefined) => string | undefined {
   const inLedger = new Map<string, Set<string>>();
-  for (const { model, provider } of ledgerSpend.booked) {
-    const providers = inLedger.get(modelKey(model)) ?? new Set();
-    inLedger.set(modelKey(model), provider ? providers.add(providerId(provider)) : providers);
-  }
+  for (const [key, lines] of groupBy(ledgerSpend.booked, ({ model }) => modelKey(model)))
+    inLedger.set(key, new Set(lines.flatMap(({ provider }) => (provider ? providerId(provider) : []))));
   const timeMs = Date.parse(bill.last_day);
   return (model) => {
     if (model === undefined) return undefined;

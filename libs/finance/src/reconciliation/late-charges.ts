@@ -7,19 +7,15 @@ import type { LedgerSpend } from './ledger-spend.js';
 import { type Account, type Comparison, type Part, costOf } from './comparison.js';
 import type { Total } from './bill-coverage.js';
 import { share } from '../shares.js';
-
-function byDay<Item extends { day: string }>(items: readonly Item[]): Map<string, Item[]> {
-  const days = new Map<string, Item[]>();
-  for (const item of items) (days.get(item.day) ?? days.set(item.day, []).get(item.day))?.push(item);
-  return days;
-}
+import { groupBy } from '../group-by.js';
 
 /**
  * Sets what later bills add to earlier days beside what was posted for them, and beside nothing else. So they count
  * once each, and on top of the day's own bill, whichever is applied first.
  */
 export function compareLateCharges(totals: readonly Total[], ledgerSpend: LedgerSpend): Comparison[] {
-  const [booked, posted] = [byDay(ledgerSpend.booked), byDay(ledgerSpend.posted)];
+  const booked = groupBy(ledgerSpend.booked, ({ day }) => day);
+  const posted = groupBy(ledgerSpend.posted, ({ day }) => day);
   const comparisons = new Map<string, Comparison>();
   for (const { day, provider, model, key, cost, corrected_in: month = '' } of totals) {
     const id = [day, provider, key, month].join(SEPARATOR);
@@ -49,9 +45,7 @@ export function compareLateCharges(totals: readonly Total[], ledgerSpend: Ledger
 
 /** A credit goes to those who have the day's spend, by cost. A charge is theirs only if it is known to be a price. */
 export function explainLate({ model, provider, key, cost = 0n, correction }: Comparison, asPrice: boolean): Part[] {
-  const tenants = new Map<string, (Account & { cost: bigint })[]>();
-  for (const account of correction?.accounts ?? [])
-    tenants.set(account.tenantId, [...(tenants.get(account.tenantId) ?? []), account]);
+  const tenants = groupBy(correction?.accounts ?? [], ({ tenantId }) => tenantId);
   const shares = cost < 0n || asPrice ? share(cost, [...tenants.values()].map(costOf)) : undefined;
   const part = { cause: 'corrected', model, provider, tokens: {} } as const;
   if (!shares) return [{ ...part, tenantId: UNATTRIBUTED, cost }];

@@ -22,6 +22,7 @@ import {
 import { listValue } from './list-value.js';
 import { share, sum } from '../shares.js';
 import { dayOf } from '../utc-calendar.js';
+import { groupBy } from '../group-by.js';
 
 /** The ledger's side of a reconciliation, as of one position. */
 export interface LedgerSpend {
@@ -79,7 +80,7 @@ export async function readLedgerSpend(
   }
 
   const posted: LedgerSpend['posted'] = [];
-  const shared: LedgerSpend['shared'] = new Map();
+  const shared: LedgerSpend['posted'] = [];
   for (const { tenantId, data } of await readAdjustments(ledger.database, 'reconcile', period, position)) {
     const { attributes, usage, priced } = data;
     const trace = data.details as AdjustmentDetails;
@@ -98,8 +99,7 @@ export async function readLedgerSpend(
     // What one tenant's file put under "unattributed" still belongs to that file.
     const isWithin = wanted.every(([name, value]) => trace.match[name] === value);
     if (isInRows || isWithin) posted.push(part);
-    if (!isWithin && wanted.every(([name, value]) => (trace.match[name] ?? value) === value))
-      (shared.get(day) ?? shared.set(day, []).get(day))?.push(part);
+    if (!isWithin && wanted.every(([name, value]) => (trace.match[name] ?? value) === value)) shared.push(part);
     const line = isInRows ? booked.get(keyOf(day, account)) : undefined;
     if (!line) continue;
     line.cost -= part.cost;
@@ -114,5 +114,5 @@ export async function readLedgerSpend(
     line.listed = listValue(prices, line.tokens, { model: line.model, provider: line.provider }, line.day);
     line.listed = scaledDown(line);
   }
-  return { booked: lines, posted, shared, position };
+  return { booked: lines, posted, shared: groupBy(shared, ({ day }) => day), position };
 }

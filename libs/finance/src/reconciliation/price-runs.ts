@@ -2,6 +2,7 @@ import type { TokenClass } from '#contracts/finance';
 import { SEPARATOR } from '#contracts/text';
 import { CLASSES, type Comparison, costOf, hasClassCosts, listedCost } from './comparison.js';
 import { abs } from '../shares.js';
+import { groupBy } from '../group-by.js';
 
 /** The provider's cost against the ledger's. */
 export interface Ratio {
@@ -50,14 +51,8 @@ function runsIn(own: readonly (Ratio | undefined)[]): (Ratio | undefined)[] {
 
 /** A file with costs alone still shows a changed price: as one ratio over days of different usage. Takes days in order. */
 export function priceRuns(comparisons: readonly Comparison[]): Map<Comparison, Ratios> {
-  const byModel = new Map<string, Comparison[]>();
-  for (const comparison of comparisons) {
-    if (comparison.booked.length === 0) continue;
-    const key = [comparison.provider, comparison.key].join(SEPARATOR);
-    const days = byModel.get(key) ?? [];
-    byModel.set(key, days);
-    days.push(comparison);
-  }
+  const withSpend = comparisons.filter(({ booked }) => booked.length > 0);
+  const byModel = groupBy(withSpend, ({ provider, key }) => [provider, key].join(SEPARATOR));
   const found = new Map<Comparison, Ratios>();
   for (const days of byModel.values()) {
     for (const series of ['all', ...CLASSES] as const) {

@@ -6,6 +6,7 @@ import type { AMOUNTS, Statement, StatementLine, Statements } from '#contracts/s
 import type { Control } from '#domain/policy/control';
 import type { Ledger } from '#ledger/ledger';
 import { readStatementRows, type StatementRow } from './statement-rows.js';
+import { groupBy } from '../group-by.js';
 
 export const STATEMENT_ATTRIBUTES = ['provider', 'model'];
 
@@ -44,20 +45,17 @@ export function amountsOf(row: StatementRow): Pick<StatementLine, (typeof AMOUNT
   };
 }
 
+function lineOf(row: StatementRow): StatementLine {
+  const [provider, model] = row.values;
+  return { corrects: row.corrects || null, provider: provider || null, model: model || null, ...amountsOf(row) };
+}
+
 export function statementsOf(rows: readonly StatementRow[]): Statement[] {
-  const tenants = new Map<string, StatementLine[]>();
-  for (const row of rows) {
-    const [provider, model] = row.values;
-    const lines = tenants.get(row.tenantId) ?? [];
-    lines.push({ corrects: row.corrects || null, provider: provider || null, model: model || null, ...amountsOf(row) });
-    tenants.set(row.tenantId, lines);
-  }
-  return [...tenants].map(([tenantId, lines]) => ({
-    tenant_id: tenantId,
-    cost: totalOf(lines),
-    corrections_cost: totalOf(lines.filter(({ corrects }) => corrects)),
-    lines,
-  }));
+  return [...groupBy(rows, ({ tenantId }) => tenantId)].map(([tenantId, own]) => {
+    const lines = own.map(lineOf);
+    const corrections = lines.filter(({ corrects }) => corrects);
+    return { tenant_id: tenantId, cost: totalOf(lines), corrections_cost: totalOf(corrections), lines };
+  });
 }
 
 /** Closes hold this digest, so its fields are fixed even if statements gain others. */

@@ -99,7 +99,7 @@ async function answer(database: Queryable, query: SpendQuery): Promise<Spend> {
     cells,
     filters,
     topOfPeriod,
-    dearestFirst: topOfAll !== undefined,
+    costliestFirst: topOfAll !== undefined,
     offset,
     limit: wanted === Infinity ? undefined : wanted,
   });

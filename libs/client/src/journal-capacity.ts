@@ -6,7 +6,7 @@ const LONGEST_LEASE_MS = 86_400_000;
 export const operationKey = (command: Command): string => `${command.tenant_id ?? ''}\x1f${command.operation_id}`;
 
 /** Counts the journal's entries, and the room promised to open reservations: a charge for each attempt, and an ending. */
-export class JournalRoom {
+export class JournalCapacity {
   private readonly claims = new Map<string, { entries: number; expiresAtMs: number }>();
   private taken = 0;
   private sweptAtMs = 0;
