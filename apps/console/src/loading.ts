@@ -1,7 +1,7 @@
 import { useEffect, useState } from 'preact/hooks';
 
 const REFRESH_MS = 15_000;
-/** A question that is slow to answer is asked less often: the rest after it is this many times as long. */
+/** A slow query is refreshed less often: the pause after it is this many times its duration. */
 const REST_FACTOR = 10;
 
 export interface Loading<Value> {
@@ -13,7 +13,7 @@ export interface Loading<Value> {
 /** What made one load fail has usually hit the others too. */
 export const reloadAll = (): boolean => dispatchEvent(new Event('reload'));
 
-/** Loads when the question changes, and again and again while the tab is in view. It never shows another question's answer. */
+/** Loads when the key changes, and refreshes while the tab is visible. It never returns the value of an earlier key. */
 export function useLoading<Value>(loadKey: unknown, load: () => Promise<Value>): Loading<Value> {
   const asked = JSON.stringify(loadKey);
   const [state, setState] = useState<{ asked?: string; value?: Value | undefined; error?: Error }>({});

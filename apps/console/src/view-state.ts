@@ -5,7 +5,7 @@ const FILTER = 'by.';
 
 export type Changes = Readonly<Record<string, string | undefined>>;
 
-/** Where the reader is. All of it lives in the address, so any view can be bookmarked or sent on. */
+/** The current view and its filters. They are stored in the URL, so any view can be bookmarked or shared. */
 export class ViewState {
   private readonly params: URLSearchParams;
 

@@ -55,7 +55,7 @@ export function toDecision(answer: Answer, command: Command): Admission | Refusa
   return { ...blank, ...body, ok: false } as Refusal;
 }
 
-/** Whether a refused admission may have been recorded all the same, its answer lost on the way back. */
+/** Whether an admission that failed may have been committed, with only its response lost. */
 export function isCommitUnknown(answer: Answer): boolean {
   return answer.status >= 500 && !answer.unsent;
 }

@@ -88,7 +88,7 @@ export class JournalFolder {
     return this.ready;
   }
 
-  /** Proves that the folder takes writes, by setting aside the space that a full disk will be given back. */
+  /** Checks that the folder is writable by writing the spare file, which is deleted to make space when the disk fills. */
   prepare(): Promise<void> {
     return (this.preparing ??= this.withSpare(() => this.writeSpare()).finally(() => (this.preparing = undefined)));
   }
@@ -110,7 +110,7 @@ export class JournalFolder {
     }
   }
 
-  /** Taking the spare room and setting it aside go in turns, so that neither uses the space that the other has freed. */
+  /** Serialises deleting and writing the spare file, so that neither uses the disk space that the other has freed. */
   private withSpare(task: () => Promise<void>): Promise<void> {
     const done = this.spareTurn.then(task);
     this.spareTurn = done.catch(() => {});

@@ -144,7 +144,7 @@ export class Journal {
     this.queues.delete(key);
   }
 
-  /** One pause for every lane, so that a backlog is retried in full batches. It does not keep the process alive. */
+  /** One pause shared by all operations, so that a backlog is retried in full batches. It does not keep the process alive. */
   private async backOff(answer: Answer, command: Command): Promise<void> {
     if (this.pauses++ === 0 && answer.status === 401) this.report(new EarmarkError(answer, command));
     await sleep(Math.min(Math.max(retryAfterMs(answer), backoffMs(this.pauses)), MAX_PAUSE_MS), 0, { ref: false });

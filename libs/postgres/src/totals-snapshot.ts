@@ -2,7 +2,7 @@ import type { Total } from '#domain/limits/counter-changes';
 import { type Queryable, readPages, transaction } from './database.js';
 import { type LedgerState, readLedgerState } from './read-events.js';
 
-/** How far a counter's total falls short of what the log says. */
+/** The log's count minus the stored total, for one counter. */
 export interface TotalDrift extends Total {
   readonly counter: string;
   /** What `totals` had. */
@@ -18,7 +18,7 @@ function columns(totals: Iterable<readonly [string, Total]>): [string[], bigint[
   ];
 }
 
-/** Sets a fresh count of the log against `totals` as they stood at one position. It lives in the session's temporary tables. */
+/** A copy of `totals` at one position, in a temporary table, for comparison with a recount of the log. */
 export class TotalsSnapshot {
   private constructor(
     private readonly session: Queryable,
@@ -68,7 +68,7 @@ export class TotalsSnapshot {
     }
   }
 
-  /** Adding, not setting, keeps what live traffic has counted since the copy. */
+  /** Adds the differences, so that what live traffic has counted since the snapshot is kept. */
   async correct(drifts: readonly TotalDrift[]): Promise<void> {
     await this.session.query(
       'select earmark.correct_totals($1, $2, $3)',

@@ -7,8 +7,8 @@ import { identify, isRunning } from './processes.js';
 const TRIES = 5;
 
 /**
- * Claims a folder for this process, and returns the way to give it up. Each claimant signs in before it looks for
- * others, so two can never both miss each other; a dead claimant's signature counts for nothing.
+ * Locks a folder, and returns the function that unlocks it. Each process writes its lock file before it looks for
+ * others, so two can never miss each other. A dead process's lock file is deleted.
  */
 export async function lockFolder(folder: string): Promise<() => Promise<void>> {
   const { pid, started } = identify(process.pid);
@@ -25,7 +25,7 @@ export async function lockFolder(folder: string): Promise<() => Promise<void>> {
           'Stop that one, or choose another folder with --data-dir.',
       );
     }
-    // Two that arrive together both step back; chance lets one through.
+    // Two processes that start together both back off, for a random time.
     await sleep(Math.random() * 100);
   }
 }

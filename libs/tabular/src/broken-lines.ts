@@ -4,13 +4,13 @@ import { isTime } from './written-time.js';
 
 export const LINE_BREAK = /\r\n|\n|\r/;
 
-/** Finds rows that have run together or been cut short, though each of their cells can be read. */
+/** Detects rows that a stray quote has merged, and rows that were truncated, even when every cell parses. */
 export class BrokenLines {
   private readonly width: number;
   private shortest = Infinity;
-  /** Some writers leave out a row's last cells when they are empty. This one has shown that it does not. */
+  /** Whether the file writes empty trailing cells. If it does, a short row is truncated. */
   private padded = false;
-  /** The latest row, if no other has been as short. */
+  /** The latest row, if it is shorter than every row before it. */
   private unusual: Row | undefined;
 
   constructor(
@@ -20,7 +20,7 @@ export class BrokenLines {
     this.width = header.names.findLastIndex(Boolean) + 1;
   }
 
-  /** Takes a row of several lines. A stray quote makes one cell of all that lies before the next quote. */
+  /** Throws if a multi-line row is really several rows, merged into one cell by an unclosed quote. */
   requireOneRow(row: Row): void {
     const { separator, timeColumn } = this.format;
     // The parser keeps the opening quote of a cell that goes on after its closing one.
@@ -36,10 +36,10 @@ export class BrokenLines {
     throw invalid({ line: row.line, field: 'row', message });
   }
 
-  /** Takes each row of data, once it has been read. */
+  /** Call with each data row after it is parsed. Throws if the row is truncated. */
   add(row: Row): void {
     const { length } = row.cells;
-    // A quiet day has only its start and end.
+    // Some exports give only the start and end time for a day with no spend.
     if (length < this.width && length > 1 && row.figures.length === 0 && row.cells.every((cell) => isTime(cell)))
       return;
     if (row.endsEarly && length < this.width && this.padded && this.shortest >= this.width) throw this.cut(row);
@@ -48,7 +48,7 @@ export class BrokenLines {
     this.shortest = Math.min(this.shortest, length);
   }
 
-  /** A short last line may have been cut anywhere, even within the last number that it has. */
+  /** Throws if the file's last line is unusually short: it may be truncated, even in the middle of a number. */
   end(lastLine: number, endsInBreak: boolean): void {
     const row = this.unusual;
     if (row?.line === lastLine && (row.endsEarly || !endsInBreak)) throw this.cut(row);

@@ -3,11 +3,11 @@ import { type FieldError, invalid } from '#contracts/problem';
 /** A cell that cannot be read. The table adds its line, column and value. */
 export class CellError extends Error {}
 
-/** Something that a file may write in two ways, such as the order of day and month. Its unmistakable values settle it. */
+/** Infers a format that files write in one of two ways, such as the order of day and month, from the unambiguous values. */
 export class Convention<Way extends string> {
   private readonly shown = new Set<Way>();
   private assumed: { way: Way; cell: FieldError } | undefined;
-  /** The first value whose meaning is still open. */
+  /** The first value that is still ambiguous. */
   ambiguity: FieldError | undefined;
 
   show(way: Way): void {
@@ -16,7 +16,7 @@ export class Convention<Way extends string> {
     if (this.shown.size === 1) this.ambiguity = undefined;
   }
 
-  /** The way to read an ambiguous value. While `doubt` is set the answer is a stand-in, and its row must be read again. */
+  /** How to read an ambiguous value. While `ambiguity` is set the answer is provisional, and the row must be parsed again. */
   choose(provisional: Way, cell: () => FieldError, usual?: Way): Way {
     const [only = usual, other] = this.shown;
     if (other !== undefined) throw invalid(cell());

@@ -12,7 +12,7 @@ import {
 } from './written-number.js';
 import { isTime, type Order, readTime, type FormatChoice, type YearPosition } from './written-time.js';
 
-/** A column is asked for by its name, in which case, spacing and punctuation do not count, or by its index. */
+/** A column's index, or its name. Names are compared without case, spaces or punctuation. */
 export type Column = string | number;
 
 export const columnKey = (name: string): string => name.toLowerCase().replace(/[^\p{L}\p{N}]/gu, '');
@@ -34,7 +34,7 @@ export class Header {
     this.currencies = names.map(foreignCurrency);
   }
 
-  /** The first of the names that is a column. */
+  /** Returns the first of the names that the header has. */
   find(...names: string[]): string | undefined {
     return names.find((name) => this.keys.includes(columnKey(name)));
   }
@@ -74,7 +74,7 @@ export class Header {
   }
 }
 
-/** What one file has shown so far of how it writes numbers and dates. */
+/** A file's separator, and its number and date formats as far as they have been inferred. */
 export class TableFormat {
   readonly mark = new Convention<Mark>();
   readonly order = new Convention<Order>();
@@ -96,11 +96,11 @@ const UNITS = Number(DOLLAR);
 
 /** One line of a table. Each reader gives undefined for an empty cell or an absent column. */
 export class Row {
-  /** The amounts and counts that have been read, by their columns' indexes. They are not exact enough to be booked. */
+  /** The numbers parsed so far, by column index. They are floats, used only to detect rows of totals. */
   readonly figures: (number | undefined)[] = [];
   /** The first time that has been read. */
   timeMs: number | undefined;
-  /** A column has been read that lies past the row's last cell. */
+  /** Whether a reader asked for a column past the row's last cell. */
   endsEarly = false;
 
   constructor(
@@ -125,7 +125,7 @@ export class Row {
     return NONE.has(text) ? undefined : text;
   }
 
-  /** Takes the column that names the row's currency, if there is one. */
+  /** Throws if this column names a currency other than USD. */
   requireDollars(column: Column): void {
     const currency = this.text(column) ?? 'USD';
     if (!/^(?:USD|US\$|\$)$/i.test(currency))

@@ -44,14 +44,14 @@ export class Sums {
     this.dayOf(row).add(row);
   }
 
-  /** Notes the place of a total, and gives the sum up to it. */
+  /** Records that a row of totals is here, and returns the running sum. */
   mark(): Sum {
     const mark = this.all.minus(new Sum());
     if (this.marks.push(mark) > MAX_MARKS) this.marks.shift();
     return mark;
   }
 
-  /** Whether the row gives a sum of at least so many rows. */
+  /** Whether the row's figures equal one of the sums that covers at least `rows` rows. */
   has(row: Row, rows: number, rounded = false): boolean {
     const given = (sum: Sum): boolean => sum.rows >= rows && sum.isGivenBy(row, rounded);
     return (

@@ -11,7 +11,7 @@ export interface Layout<Item> {
   /** Completes "No header row was found: expected …". */
   readonly expected: string;
   /**
-   * Is shown each of the first rows, and answers the header with the reader of the rows below it.
+   * Called with each of the first rows. If that row is the header, returns the parser for the rows below it.
    * A row may be read twice, so the reader must have no side effects. It gives undefined for a row to leave out.
    */
   recognise(header: Header): ((row: Row) => Item | undefined) | undefined;
@@ -21,7 +21,7 @@ const SEPARATORS = [',', ';', '\t', '|'];
 const HEAD_BYTES = 65_536;
 const MAX_TITLE_ROWS = 50;
 const MAX_ROW_BYTES = 1_000_000;
-/** Rows wait in memory while an ambiguous date or number waits for a later one to settle it. */
+/** Rows are buffered until a later value resolves an ambiguous date or number. This bounds the buffer. */
 const MAX_WAITING_CELLS = 2_000_000;
 
 const CSV: Options = {
@@ -89,7 +89,7 @@ function linesOf(cells: readonly string[]): number {
   return lines;
 }
 
-/** Only a row that is not valid data can be a remark. A faulty row may begin like one, with an id such as #1042. */
+/** Whether a row that failed to parse is a comment. A bad data row can look like one, with an id such as #1042. */
 function isRemark(row: Row): boolean {
   const [first = '', ...rest] = row.cells.map((cell) => cell.trim()).filter(Boolean);
   if (row.isDated || SPREADSHEET_ERROR.test(first)) return false;
@@ -123,7 +123,7 @@ export async function* readTable<Item>(input: AsyncIterable<Uint8Array>, layout:
       throw error;
     }
   };
-  /** Takes each row once, in order, when its numbers and dates are certain. */
+  /** Called once for each row, in order, after its number and date formats are known. */
   const itemOf = (row: Row, result: Item | Fault | undefined): Item | undefined => {
     if (result instanceof Fault) {
       if (totals.isUnreadableTotal(row) || isRemark(row)) return undefined;

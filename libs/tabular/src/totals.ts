@@ -15,7 +15,7 @@ const IF_SPEND = 'remove the row if it is a total, or else';
 
 interface Label {
   readonly column: number;
-  /** It is not also a likely name, as "Total Energies" is. */
+  /** Whether the label clearly means a total. "Total Energies" could be a name. */
   readonly plain: boolean;
 }
 
@@ -41,7 +41,7 @@ export class Totals {
     this.isModelOptional = header.has('line_item');
   }
 
-  /** Takes each row that could be read, in order. Throws if it cannot be told whether the row is a total. */
+  /** Call with each parsed row, in order. Throws if it is ambiguous whether the row is a total. */
   isTotal(row: Row): boolean {
     const label = this.labelOf(row);
     if (label?.plain) {
@@ -68,7 +68,7 @@ export class Totals {
     return false;
   }
 
-  /** Takes a row that could not be read, as a total with no date cannot. */
+  /** Whether a row that failed to parse is a total, which often has no date. */
   isUnreadableTotal(row: Row): boolean {
     const label = this.labelOf(row);
     if (!label) return false;
@@ -124,7 +124,7 @@ export class Totals {
     return /^\(?(?:USD|\$)\)?$/i.test(text) || isTime(text) || this.recent.some(isIn);
   }
 
-  /** A total with no label leaves the model of the row above it empty, or all its names, and has no name or hour of its own. */
+  /** Detects an unlabelled total: it repeats the previous row with the model, or every name, left blank. Returns that column. */
   private emptiedColumn({ cells, figures, timeMs = 0 }: Row): number | undefined {
     if (!this.previous || (timeMs % DAY_MS !== 0 && timeMs !== this.previous.timeMs)) return undefined;
     let emptied: number | undefined;

@@ -3,7 +3,7 @@ import { CellError } from './convention.js';
 
 export type Mark = '.' | ',';
 
-/** What the file has shown about its decimal mark, and the question to it when a value leaves that open. */
+/** `show` records the decimal mark of an unambiguous number, and `choose` returns the mark for an ambiguous one. */
 export interface DecimalMarkChoice {
   show(mark: Mark): void;
   choose(written: Mark): Mark;

@@ -5,7 +5,7 @@ export type Order = 'day first' | 'month first';
 
 export type YearPosition = 'year first' | 'year last';
 
-/** What the file has shown about one way of writing dates, and the question to it when a date leaves that open. */
+/** `show` records the format of an unambiguous date, and `choose` returns the format for an ambiguous one. */
 export interface FormatChoice<Way> {
   show(way: Way): void;
   choose(usual?: Way): Way;
@@ -19,7 +19,7 @@ export interface DateOrderChoices {
 const MONTHS = 'january february march april may june july august september october november december'.split(' ');
 const CLOCK =
   /(?:T|,?\s+)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?\s*(?:([ap])m)?\s*(?:Z|UTC|GMT)?(?:([+-])(\d\d):?(\d\d)?)?(?: UTC)?$/i;
-/** As programs write it. `Date` misreads a longer fraction that starts with a zero. */
+/** An ISO time in UTC, which `Date` can parse. It misreads a longer fraction that starts with a zero. */
 const PLAIN_ISO = /^2\d{3}-\d\d-(\d\d)T(?:[01]\d|2[0-3]):\d\d:\d\d(?:\.\d{1,9})?Z$/;
 /** The day that spreadsheets count from, as days before 1970. */
 const SERIAL_EPOCH = 25_569;

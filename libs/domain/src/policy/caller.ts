@@ -2,7 +2,7 @@ import type { Attributes } from '#contracts/attributes';
 import type { Role } from '#contracts/control';
 import { Fault, invalid } from '#contracts/problem';
 
-/** A key, as the ledger knows it. */
+/** The API key that made a request. */
 export interface Caller {
   readonly keyId: string;
   readonly hash: string;
@@ -40,7 +40,7 @@ export function pinned(caller: Caller | undefined, given: Attributes): Attribute
   return { ...given, ...caller.pin };
 }
 
-/** Whether a key may know of something with these attributes. */
+/** Whether the key's pinned attributes allow it to read something with these attributes. */
 export function sees(caller: Caller | undefined, attributes: Attributes): boolean {
   return !caller?.pin || Object.entries(caller.pin).every(([name, value]) => attributes[name] === value);
 }

@@ -7,13 +7,13 @@ import { Halts } from './halts.js';
 import type { Prices } from './prices.js';
 import { type ComingRule, compileTenant, type Tenant } from './tenant.js';
 
-/** The policy, keys, grants and halts: a fold of the control events, which every node holds whole. */
+/** The policy, keys, grants and halts: the state built from the control events. Every node holds all of it in memory. */
 export class Control {
-  /** Of the last control event applied. Versions run through all tenants. */
+  /** The position and version of the last control event applied. One version sequence covers all tenants. */
   position = 0;
   version = 0;
   policyVersion = 0;
-  /** Of the last change to the policy. */
+  /** The position of the last policy change. */
   policyPosition = 0;
   shared: SharedPolicy = {};
   prices: Prices;
@@ -25,7 +25,7 @@ export class Control {
   readonly halts = new Halts();
   /** By month. */
   readonly closes = new Map<string, EventData<'MonthClosed'> & { closedAtMs: number }>();
-  /** A position means the same event in this epoch and in all later ones. */
+  /** The epoch of the last attestation. From this epoch on, positions have not been reused. */
   attestedEpoch = 0;
 
   private readonly positions = new Map<string, number>();
@@ -98,7 +98,7 @@ export class Control {
   }
 
   tenant(tenantId: string): Tenant {
-    // Tenants that the policy does not name are all alike, so any number of them take no memory.
+    // Tenants that the policy does not name share one compiled entry, so the cache stays bounded.
     const name = this.tenants.has(tenantId) || this.coming.has(tenantId) ? tenantId : PLATFORM;
     let tenant = this.compiled.get(name);
     if (!tenant) {
@@ -109,12 +109,12 @@ export class Control {
     return tenant;
   }
 
-  /** Whether any control event that bears on the tenant has come after the position. */
+  /** Whether any control event that affects the tenant is after the position. */
   changedSince(position: number, tenantId: string): boolean {
     return Math.max(this.positions.get(PLATFORM) ?? 0, this.positions.get(tenantId) ?? 0) > position;
   }
 
-  /** The version of the last change that bears on the tenant. */
+  /** The version of the last policy change that affects the tenant. */
   policyVersionOf(tenantId: string): number {
     return Math.max(this.policyVersions.get(PLATFORM) ?? 0, this.policyVersions.get(tenantId) ?? 0);
   }

@@ -9,7 +9,7 @@ export type Grant = EventData<'Granted'> & {
   expired?: EventData<'GrantExpired'>;
 };
 
-/** The subject of a grant outlasts changes to its rule's limit, window or match. */
+/** The key of a grant's rule and scope. It stays the same when the rule's limit, window or match changes. */
 function target(owner: string, ruleId: string, scope: Record<string, string>): string {
   return JSON.stringify([owner, ruleId, Object.entries(scope).toSorted(([a], [b]) => (a < b ? -1 : 1))]);
 }

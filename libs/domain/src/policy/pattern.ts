@@ -25,7 +25,7 @@ export function compilePatterns(patterns: readonly string[]): (value: string) =>
   return (value) => exact.has(value) || wild.some((test) => test(value));
 }
 
-/** As rules see it: all spellings of a provider are one. */
+/** An attribute's value for matching rules, with provider aliases resolved. */
 export function attributeOf(name: string, tenantId: string, attributes: Attributes): string | undefined {
   if (name === 'provider') return attributes.provider && providerId(attributes.provider);
   return name === 'tenant_id' ? tenantId : attributes[name];

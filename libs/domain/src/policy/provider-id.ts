@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 
-/** Other usual names of the bundled price list's providers. Its own matching would take "my-openai-clone" for OpenAI. */
+/** Common aliases of the bundled price list's providers. The list's own matching would take "my-openai-clone" for OpenAI. */
 const ALIASES: readonly [RegExp, string][] = [
   [/^(?:amazon|(?:aws|amazon)?bedrock(?:converse)?)$/, 'aws'],
   [/^(?:(?:google|gcp)?(?:gemini|vertex(?:ai)?)|google(?:gla|genai|ai))$/, 'google'],

@@ -3,7 +3,7 @@ import { parseAmount } from '../amounts.js';
 import { compileMatch, type Matcher } from './pattern.js';
 import { compileShape, type Shape } from '../limits/shape.js';
 
-/** A point on the way to a rule's limit, or the limit itself, and what happens past it. */
+/** A threshold or the limit itself, and the action taken past it. */
 export interface Step {
   readonly isLimit: boolean;
   readonly at: number;
@@ -26,9 +26,9 @@ export interface Rule {
   /** Lowest first; the limit is last. */
   readonly steps: readonly Step[];
   readonly shadow: boolean;
-  /** It can refuse a request. */
+  /** Whether the rule can refuse a request. */
   readonly enforcing: boolean;
-  /** Passing one of its steps is an event. */
+  /** Whether crossing one of its steps writes an alert event. */
   readonly alerts: boolean;
   readonly onFailure: NonNullable<RuleSpec['on_failure']>;
 }

@@ -4,14 +4,14 @@ import { compilePatterns } from './pattern.js';
 import { compileRule, type Rule } from './rule.js';
 import { compileShape, type Shape } from '../limits/shape.js';
 
-/** All of the policy that bears on one tenant. */
+/** The compiled policy for one tenant. */
 export interface Tenant {
-  /** It is listed, or there is a default plan. */
+  /** Whether the policy lists the tenant or has a default plan. */
   readonly known: boolean;
   /** Its own rules, its plan's, then the platform's. */
   readonly rules: readonly Rule[];
   readonly alertRules: readonly Rule[];
-  /** What its events are counted in: the shapes of its rules, and those being filled for a coming policy. */
+  /** The counter shapes that its events update: those of its rules, and those being backfilled for a pending policy. */
   readonly shapes: readonly Shape[];
   readonly allowsModel: (model: string) => boolean;
   readonly onExpiry: 'charge' | 'release';
@@ -36,7 +36,7 @@ export function platformRules({ platform }: SharedPolicy): Rule[] {
   return (platform ? (platform.rules ?? []) : DEFAULT_CEILINGS).map((spec) => ruleOf(spec, true, platform?.timezone));
 }
 
-/** A rule that is counted but not yet enforced. Its `timezone` is spelled out. */
+/** A rule of a pending policy: counted, but not yet enforced. Its `timezone` is always explicit. */
 export interface ComingRule {
   readonly spec: RuleSpec;
   readonly platform: boolean;

@@ -2,7 +2,7 @@ import { SEPARATOR } from '#contracts/text';
 import { digest } from '../digest.js';
 import { type Group, MEASURES } from './spend-sums.js';
 
-/** In the order of the table's columns: these, then `rest`, then the labels that it stands for. */
+/** In column order: the key labels, then `rest` (one key for all the other labels), then those labels. */
 const KEY_LABELS = ['tenant_id', 'user_id'];
 const REST_LABELS = ['provider', 'model', 'outcome', 'team_id', 'class'];
 

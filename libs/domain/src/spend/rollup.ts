@@ -5,7 +5,7 @@ import { spendLines } from './spend-lines.js';
 import { type Group, Groups, labelOf, sumOf } from './spend-sums.js';
 import { compileWindow, DAY_MS, fixedPeriod, HOUR_MS, type Window } from '../limits/window.js';
 
-/** Every line, summed by some labels and by periods of one length. */
+/** One rollup: all spend lines, grouped by some labels and by periods of one length (the grain). */
 export interface Facet {
   readonly id: number;
   readonly grain: Window;
@@ -14,21 +14,21 @@ export interface Facet {
 
 const MONTH = compileWindow('month', 'UTC');
 const DAY: Window = { periodAt: (timeMs) => fixedPeriod(timeMs, DAY_MS) };
-/** Every time zone's hours and days are made of these. */
+/** Every time zone's hours and days start on a quarter-hour. */
 const QUARTER_HOUR: Window = { periodAt: (timeMs) => fixedPeriod(timeMs, HOUR_MS / 4) };
 
 const CALL = ['provider', 'model', 'outcome'];
 const TEAM_CALL = ['tenant_id', ...CALL, 'team_id', 'class'];
 const USER = ['tenant_id', 'user_id'];
 
-/** One small facet for each grain, coarsest first. Their rows also say when in each period there are lines. */
+/** One small facet for each grain, coarsest first. Their rows also hold the first and last time of spend in each period. */
 export const TIMELINES: readonly Facet[] = [MONTH, DAY, QUARTER_HOUR].map((grain, index) => ({
   id: index + 1,
   grain,
   labels: CALL,
 }));
 
-/** Smallest first within a grain. Attributes that can be new with every operation have no facet: blocks find them. */
+/** Smallest first within a grain. High-cardinality attributes have no facet: queries use the block index. */
 export const FACETS: readonly Facet[] = [
   ...TIMELINES,
   { id: 4, grain: DAY, labels: TEAM_CALL },
@@ -39,7 +39,7 @@ export const FACETS: readonly Facet[] = [
 
 const GRAINS = TIMELINES.map(({ grain }) => grain);
 
-/** Groups handled between two chances to let other work run. */
+/** Groups processed before yielding to the event loop. */
 const SLICE_GROUPS = 100;
 
 interface Summed extends Omit<Facet, 'id'> {
@@ -50,7 +50,7 @@ function* slices(groups: readonly Group[]): Generator<Group[]> {
   for (let index = 0; index < groups.length; index += SLICE_GROUPS) yield groups.slice(index, index + SLICE_GROUPS);
 }
 
-/** Sums a facet from the fewest groups that tell enough. */
+/** Computes a facet from the smallest finished one that has its labels and at least as fine a grain. */
 function* regroup({ grain, labels }: Facet, summed: readonly Summed[]): Generator<string[], readonly Group[]> {
   const [source] = summed
     .filter((each) => GRAINS.indexOf(each.grain) >= GRAINS.indexOf(grain))
@@ -69,9 +69,9 @@ function* regroup({ grain, labels }: Facet, summed: readonly Summed[]): Generato
   return groups.take();
 }
 
-/** What a stretch of the log adds to the rollups. The worker, a replay and verification all use this. */
+/** Accumulates what a range of the log adds to the rollups. The worker, a replay and verification all use this. */
 export class Rollup {
-  /** A line goes into just these two, from which every facet is then summed. */
+  /** Each line is added only to these two groupings. Every facet is derived from them. */
   private readonly calls = new Groups();
   private readonly users = new Groups();
   private readonly blocks = new Blocks();
@@ -95,12 +95,12 @@ export class Rollup {
     }
   }
 
-  /** Gives the blocks that are whole at the position, up to which all events have been added. */
+  /** Returns the blocks that are complete at the position. All events up to it must have been added. */
   takeBlocks(position: number): BlockRow[] {
     return this.blocks.take(position);
   }
 
-  /** Gives the rows of `earmark.rollups` for the events added so far. Each step is short, and may have none. */
+  /** Yields the rows of `earmark.rollups` in small batches, some empty, so that the caller can pause between them. */
   *takeSums(): Generator<string[]> {
     const summed: Summed[] = [
       { grain: QUARTER_HOUR, labels: TEAM_CALL, groups: this.calls.take() },

@@ -8,7 +8,7 @@ export const BLOCK_POSITIONS = 256;
 /** How many whole blocks there are up to a position. */
 export const wholeBlocks = (position: number): number => Math.floor(Math.max(0, position) / BLOCK_POSITIONS);
 
-/** With these, about one block in 7,000 is read in vain. They are part of the stored format. */
+/** Bloom filter parameters, for about one false positive in 7,000. They are part of the stored format. */
 const BITS_PER_LABEL = 20;
 const PROBES = 8;
 
@@ -29,7 +29,7 @@ function probe(hash: number, round: number): number {
   return (mixed ^ (mixed >>> 16)) >>> 1;
 }
 
-/** The bits, modulo its size, that a block's filter has set if the block has this value. Undefined if filters do not tell. */
+/** The Bloom filter bits for a label's value, to be taken modulo the filter's size. Undefined for a label that is not indexed. */
 export function probesFor(label: string, value: string): number[] | undefined {
   if (label === 'outcome' || label === 'attempt') return undefined;
   const hash = labelHash(attributeNamed(label), value);
@@ -40,11 +40,11 @@ export interface BlockRow {
   readonly block: number;
   readonly first_ms: number;
   readonly last_ms: number;
-  /** As Postgres spells a bytea. */
+  /** The Bloom filter, as a bytea literal. */
   readonly labels: string;
 }
 
-/** Sums up each block of the log, so that a query can pass over those that have nothing for it. Lines come in order. */
+/** Builds a time range and a Bloom filter for each block of the log, so that queries can skip blocks. Add lines in order. */
 export class Blocks {
   private readonly rows: BlockRow[] = [];
   private readonly hashes = new Set<number>();
@@ -60,7 +60,7 @@ export class Blocks {
     for (const name in attributes) this.hashes.add(labelHash(name, attributes[name] ?? ''));
   }
 
-  /** Gives the blocks that are whole at the position. */
+  /** Returns the blocks that are complete at the position. */
   take(position: number): BlockRow[] {
     this.reach(position);
     return this.rows.splice(0);

@@ -3,7 +3,7 @@ import type { Outcome } from '#contracts/commands';
 import type { Charge, EventType, NewEvent, Standing } from '#contracts/events';
 import type { Usage } from '#contracts/usage';
 
-/** One entry in the books. A line with `sign` -1 takes back an earlier one that is equal in all else. */
+/** One entry in the books. A line with `sign` -1 reverses an earlier, otherwise identical line. */
 export interface SpendLine {
   readonly sign: 1 | -1;
   /** When the attempt was admitted, or the usage happened. */
@@ -81,7 +81,7 @@ export function spendLines(event: NewEvent): SpendLine[] {
       };
       const line: SpendLine = { sign: 1, timeMs, attributes, usage, ...none, requests: 0, attempts: 0 };
       if (!priced) return [line];
-      // The tokens leave as unpriced and come back as priced, so only that mark changes.
+      // Reverses the tokens as unpriced and adds them again as priced, so only the unpriced counts change.
       const tokens = { ...line, usage: { input_tokens: priced.tokens } };
       return [line, { ...tokens, sign: -1, unpriced: true, charges: priced.charges }, tokens];
     }

@@ -5,7 +5,7 @@ import { TOKEN_RESOURCES } from '#contracts/usage';
 import { amountOf } from '../amounts.js';
 import type { SpendLine } from './spend-lines.js';
 
-/** What is summed. `lines` counts the lines that stand, so it is 0 where all were taken back. */
+/** What is summed. `lines` is net of reversals, so it is 0 where every line was reversed. */
 export const MEASURES = [
   'lines',
   'requests',
@@ -125,7 +125,7 @@ export class Groups {
     group.lastMs = Math.max(group.lastMs, lastMs);
   }
 
-  /** Gives the groups and starts again. */
+  /** Returns the groups and resets. */
   take(): Group[] {
     const { groups } = this;
     this.groups = [];

@@ -24,7 +24,7 @@ async function post(ledger: Ledger, caller: Caller, { tenantId, body }: Posting)
   return { adjustment_id: body.adjustment_id, position: result.body.position ?? 0, replayed: result.replayed };
 }
 
-/** Gives the last position written, or 0. Nothing is still on its way when it returns or throws. */
+/** Returns the last position written, or 0. No write is in flight when it returns or throws. */
 export async function postAll(ledger: Ledger, caller: Caller, postings: readonly Posting[]): Promise<number> {
   let position = 0;
   for (let from = 0; from < postings.length; from += BATCH_SIZE) {
@@ -67,7 +67,7 @@ async function postOwn(ledger: Ledger, caller: Caller, body: AdjustBody): Promis
   });
 }
 
-/** A person's own correction. A repeat that looked while the first was on its way differs from it, and so looks again. */
+/** Posts a manual adjustment. A duplicate that races the original can conflict with it, so it is retried once. */
 export function adjust(ledger: Ledger, caller: Caller, body: AdjustBody): Promise<Adjustment> {
   return postOwn(ledger, caller, body).catch((error: unknown) => {
     if (error instanceof Fault && error.code === 'conflict') return postOwn(ledger, caller, body);

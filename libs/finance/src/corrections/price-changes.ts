@@ -38,7 +38,7 @@ export interface Slot {
 function priceAgain(prices: Prices, line: SpendLine): Priced | LeftAlone {
   const { timeMs, rates, unpriced } = line;
   const { cost, ...counts } = line.usage;
-  // Its measured charge may still come, and would take back only the estimate as it was.
+  // The measured charge may still arrive, and would reverse only the original estimate.
   if (line.estimated) return 'estimated';
   if (cost !== undefined && !rates && !unpriced) return 'given_cost';
   if (rates && Object.keys(rates).some((name) => name !== 'requests' && !(name in counts))) return 'counts_not_kept';

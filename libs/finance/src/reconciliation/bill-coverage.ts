@@ -14,15 +14,15 @@ export interface Scope {
 
 export type Total = Bill['totals'][number] & { readonly key: string };
 
-/** What one file vouches for. */
+/** The days, providers and models for which one bill gives the complete spend. */
 export interface BillCoverage {
   readonly bill: Bill;
-  /** Each with its provider as the books have it. */
+  /** The bill's totals, each with the ledger's name for its provider. */
   readonly totals: readonly Total[];
   readonly providers: ReadonlySet<string | undefined>;
   /** The providers under which the file names each model. */
   readonly models: ReadonlyMap<string, ReadonlySet<string | undefined>>;
-  /** Whether it gives all that was spent there. */
+  /** Whether the bill gives all the spend of this day, provider and model. */
   has(day: string, provider: string | undefined, key: string): boolean;
 }
 
@@ -52,7 +52,7 @@ function providerFinder(
   };
 }
 
-/** The scope's provider is another name for a file's only one, or chooses among its several. */
+/** If the bill has one provider, the scope's provider renames it. If it has several, the scope selects one. */
 function totalsOf(bill: Bill, scope: Scope, ledgerSpend: LedgerSpend, prices: Prices): Total[] {
   const chosen = scope.provider && providerId(scope.provider);
   const chooses = chosen && bill.providers.length > 1;
@@ -83,7 +83,7 @@ export function coverageOf(bill: Bill, scope: Scope, ledgerSpend: LedgerSpend, p
     [total.provider] = providers;
   }
   const days = new Set(bill.days);
-  // One provider's rows say nothing of a month in which only another has any.
+  // A bill with several providers covers each only in the months in which that provider has rows.
   const monthAt = (day: string, provider: string | undefined): string => `${day.slice(0, 7)} ${provider ?? ''}`;
   const months = new Set(totals.flatMap((total) => (total.corrected_in ? [] : monthAt(total.day, total.provider))));
   const isOfOneProvider = providers.size === 1 && bill.providers.length <= 1;
@@ -101,7 +101,7 @@ function fallsShort({ cost, tokens, rounding, booked, posted }: Comparison): boo
   return cost !== undefined && cost + rounding < costOf(ledgerSpend);
 }
 
-/** What some hours of a day, or an empty answer, do not show may have been spent all the same. */
+/** Refuses to reduce the ledger's spend on the evidence of a partial day or an empty API response. */
 export function requireCompleteBillForCredit(
   coverages: readonly BillCoverage[],
   comparison: Comparison,

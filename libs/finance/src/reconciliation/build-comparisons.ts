@@ -47,7 +47,7 @@ function merge(into: Comparison, from: Omit<Comparison, 'day' | 'key' | 'model' 
   for (const part of from.posted) into.posted.push(part);
 }
 
-/** Amounts that name no model cannot be told from the models' own, so such a day may have to be compared whole. */
+/** If a bill has amounts with no model, the day's models may have to be merged into one comparison. */
 function mergeModelsIfNeeded(models: Map<string, Comparison>): Comparison[] {
   const all = [...models.values()];
   const unnamed = models.get('');
@@ -62,7 +62,7 @@ function mergeModelsIfNeeded(models: Map<string, Comparison>): Comparison[] {
   return [unnamed];
 }
 
-/** Sets the files beside the books, for the files' providers and days alone. The comparisons are in order of day. */
+/** Pairs the bills' totals with the ledger's spend, for the providers and days that the bills cover, in order of day. */
 export function buildComparisons(
   coverages: readonly BillCoverage[],
   ledgerSpend: LedgerSpend,

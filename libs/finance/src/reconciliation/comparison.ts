@@ -44,7 +44,7 @@ export type AdjustmentDetails = {
   readonly reconciliation_id: string;
   readonly files: string[];
   readonly match: Record<string, string>;
-  /** How many adjustments that reconciliation had for this day and model, so that one cut short is noticed. */
+  /** How many adjustments the reconciliation had for this day and model, so that an interrupted run is detected. */
   readonly parts: number;
   readonly corrected_in?: string | undefined;
   readonly provider_cost?: string | undefined;
@@ -72,7 +72,7 @@ export interface Comparison {
   readonly booked: Booked[];
   /** Oldest first. */
   readonly posted: Posted[];
-  /** Set if this compares only what a later month's bill adds to the day, which `accounts` have the spend of. */
+  /** Set if this compares only what a later month's bill adds to the day. `accounts` has that day's spend. */
   readonly correction?: { readonly month: string; readonly accounts: readonly (Account & { cost: bigint })[] };
 }
 

@@ -29,7 +29,7 @@ import { abs, share, sum } from '../shares.js';
 export interface Evidence {
   readonly prices: Prices;
   readonly ratios: Ratios | undefined;
-  /** The person reconciling vouches that what is otherwise unexplained is a price. */
+  /** Treat any unexplained difference as a difference in price (`--as-price`). */
   readonly asPrice: boolean;
 }
 
@@ -40,7 +40,7 @@ const byEstimate: Weight = ({ estimatedCost }) => estimatedCost;
 const byUnpriced: Weight = ({ unpriced }) => BigInt(unpriced.tokens);
 const byTokens: Weight = ({ tokens }) => sum(CLASSES, (name) => BigInt(tokens[name] ?? 0));
 
-/** The parts of one comparison's difference, as they are booked. */
+/** Collects the corrections for one comparison, split by cause and account. */
 class Booking {
   readonly parts: Part[] = [];
   private readonly nobody: Account;
@@ -51,7 +51,7 @@ class Booking {
     this.nobody = { tenantId: UNATTRIBUTED, model: own?.model ?? model, provider: provider ?? own?.provider };
   }
 
-  /** Shares by the first of the weights that any account has. With none, the amount is unattributed. */
+  /** Splits the amount among the accounts by the first weight that is not zero for all. With none, it is unattributed. */
   add(cause: Cause, amount: bigint, weights: readonly Weight[], name?: TokenClass): void {
     if (amount === 0n) return;
     const { booked } = this.comparison;
@@ -64,7 +64,7 @@ class Booking {
     }
   }
 
-  /** Tokens that the provider never counted come off those who have them. */
+  /** Tokens that the provider did not count are deducted from the accounts that recorded them. */
   addTokens(cause: Cause, gap: Tokens, weights: readonly Weight[]): void {
     for (const name of CLASSES) {
       const count = BigInt(gap[name] ?? 0);
@@ -128,7 +128,7 @@ function bookRest(
 export function explain(comparison: Comparison, { prices, ratios, asPrice }: Evidence): Part[] {
   const { day, booked, posted, rounding } = comparison;
   const booking = new Booking(comparison);
-  // A usage file that was applied earlier still tells a price from a count.
+  // Token counts from an earlier reconciliation still separate a price difference from a count difference.
   const counted = comparison.tokens ?? posted.findLast(({ trace }) => trace.provider_tokens)?.trace.provider_tokens;
   const tokens = counted && inAllClasses(counted, booked);
   const gap = tokens && Object.fromEntries(CLASSES.map((name) => [name, tokens[name] - countOf(booked, name)]));
@@ -166,7 +166,7 @@ export function explain(comparison: Comparison, { prices, ratios, asPrice }: Evi
     price = tokens ? priceByTokens(comparison, billed, tokens, value) : priceByPattern(comparison, billed, ratios);
   let rest = billed - costOf(booked) - totalOf(price);
   if (abs(rest) <= rounding && !hasTokens(gap)) {
-    // What rounding leaves over is no cause of its own.
+    // A remainder within rounding is added to the price difference.
     price = { ...price, all: (price.all ?? 0n) + rest };
     rest = 0n;
   }

@@ -10,8 +10,8 @@ import { share } from '../shares.js';
 import { groupBy } from '../group-by.js';
 
 /**
- * Sets what later bills add to earlier days beside what was posted for them, and beside nothing else. So they count
- * once each, and on top of the day's own bill, whichever is applied first.
+ * Compares what later bills add to earlier days with only the adjustments posted for those additions. So each counts
+ * once, on top of the day's own bill, whichever bill is applied first.
  */
 export function compareLateCharges(totals: readonly Total[], ledgerSpend: LedgerSpend): Comparison[] {
   const booked = groupBy(ledgerSpend.booked, ({ day }) => day);
@@ -43,7 +43,7 @@ export function compareLateCharges(totals: readonly Total[], ledgerSpend: Ledger
   return [...comparisons.values()];
 }
 
-/** A credit goes to those who have the day's spend, by cost. A charge is theirs only if it is known to be a price. */
+/** A credit is split among the day's tenants by cost. A charge is unattributed unless it is known to be a price difference. */
 export function explainLate({ model, provider, key, cost = 0n, correction }: Comparison, asPrice: boolean): Part[] {
   const tenants = groupBy(correction?.accounts ?? [], ({ tenantId }) => tenantId);
   const shares = cost < 0n || asPrice ? share(cost, [...tenants.values()].map(costOf)) : undefined;

@@ -28,7 +28,7 @@ import { groupBy } from '../group-by.js';
 export interface LedgerSpend {
   readonly booked: (Booked & { day: string; searchCost: bigint })[];
   readonly posted: (Posted & { day: string })[];
-  /** By day, what runs with a wider or a crossing `match` posted, of which an unknown part is for this spend. */
+  /** Adjustments, by day, from runs with a wider or overlapping `match`. An unknown part of them is for this spend. */
   readonly shared: Map<string, Posted[]>;
   readonly position: number;
 }
@@ -43,7 +43,7 @@ function scaledDown({ listed, cost, unpriced }: Booked): Booked['listed'] {
   return scaled ? Object.fromEntries(CLASSES.map((name, index) => [name, scaled[index]])) : listed;
 }
 
-/** Spend by day, tenant and model, with the adjustments of earlier reconciliations taken out and set beside it. */
+/** Spend by day, tenant and model. Adjustments from earlier reconciliations are subtracted and listed separately. */
 export async function readLedgerSpend(
   ledger: Ledger,
   period: Period,

@@ -4,7 +4,7 @@ import { modelKey } from '../bills/model-names.js';
 import type { LedgerSpend } from './ledger-spend.js';
 import { CLASSES, type Comparison, costOf, countOf } from './comparison.js';
 
-/** Nothing says how much of a wider bill's adjustments was for the matched spend, so a difference cannot be worked out. */
+/** Throws if a run with a wider `match` adjusted this day: the part that belongs to the matched spend is unknown. */
 export function requireOwnScope({ day, key, provider, correction }: Comparison, { shared }: LedgerSpend): void {
   const parts = (shared.get(day) ?? []).filter(
     (part) =>

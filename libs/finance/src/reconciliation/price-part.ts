@@ -40,7 +40,7 @@ export function expectedCost(comparison: Comparison, value: ClassAmounts): bigin
   return countsTokens ? max(0n, totalOf(value) + unlisted) : costOf(booked);
 }
 
-/** With both cost and tokens: what the tokens do not account for, on the part of them that the ledger knows. */
+/** For a bill with cost and tokens: the cost that token counts do not explain, prorated to the tokens in the ledger. */
 export function priceByTokens(
   comparison: Comparison,
   billed: bigint,
@@ -63,7 +63,7 @@ export function priceByTokens(
   );
 }
 
-/** Whether a class costs the same on both sides, where further calls would have shown in it. */
+/** Whether a token class costs the same in the bill and the ledger, and is large enough that extra calls would show. */
 export function classAgrees(comparison: Comparison, name: TokenClass): boolean {
   const { booked, classCosts, cost = 0n, rounding } = comparison;
   const own = listedCost(comparison, name);
@@ -74,7 +74,7 @@ export function classAgrees(comparison: Comparison, name: TokenClass): boolean {
   );
 }
 
-/** Every class differs by one ratio, which is not that of so many more calls of the same size. */
+/** Whether every class differs by the same ratio, and a whole number of extra calls would not explain that ratio. */
 function isUniform(comparison: Comparison): boolean {
   const all = ratioOf(comparison, 'all');
   const ratios = CLASSES.flatMap((name) => ratioOf(comparison, name) ?? []);
@@ -85,7 +85,7 @@ function isUniform(comparison: Comparison): boolean {
   return !isSameRatio(all, { billed: nearest, booked: calls, rounding: 0n });
 }
 
-/** With costs alone: what the days around, or the classes within the day, show to be a price. */
+/** For a bill with costs only: the price difference inferred from neighbouring days, or from the day's token classes. */
 export function priceByPattern(comparison: Comparison, billed: bigint, ratios: Ratios = {}): PricePart {
   const { booked, classCosts } = comparison;
   const difference = billed - costOf(booked);

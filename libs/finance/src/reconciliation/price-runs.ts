@@ -49,7 +49,7 @@ function runsIn(own: readonly (Ratio | undefined)[]): (Ratio | undefined)[] {
   return runs;
 }
 
-/** A file with costs alone still shows a changed price: as one ratio over days of different usage. Takes days in order. */
+/** Finds price changes from costs alone: runs of days with different usage and the same ratio. Days must be in order. */
 export function priceRuns(comparisons: readonly Comparison[]): Map<Comparison, Ratios> {
   const withSpend = comparisons.filter(({ booked }) => booked.length > 0);
   const byModel = groupBy(withSpend, ({ provider, key }) => [provider, key].join(SEPARATOR));

@@ -48,7 +48,7 @@ function postingsOf({ id, request, match, nowMs }: Run, comparison: Comparison, 
     return {
       tenantId,
       body: {
-        // A write that was still on its way when these books were read has the same id, so only one of the two is taken.
+        // The id is deterministic, so an adjustment still in flight from another run is not recorded twice.
         adjustment_id: `reconcile-${digest([day, correction?.month, match, correctionKey(part), earlier.get(correctionKey(part)) ?? 0], 22)}`,
         kind: 'reconcile',
         attributes: { ...matched, model, provider },
@@ -87,7 +87,7 @@ async function compare(ledger: Ledger, caller: Caller, request: ReconcileBody): 
   const differences: Difference[] = [];
   const postings: Posting[] = [];
   for (const [index, comparison] of comparisons.entries()) {
-    // This process admits calls too.
+    // Admissions share this event loop.
     if (index % 500 === 0) await yieldToEventLoop();
     const parts = outstanding(comparison, { prices, ratios: runs.get(comparison), asPrice });
     if (parts.length === 0) continue;

@@ -13,7 +13,7 @@ function areApart(one: Bill, other: Bill): boolean {
   });
 }
 
-/** A page may be followed by one in another file. */
+/** Throws if an API response has a next page that none of the bills contains. */
 export function requireAllPages(bills: readonly Bill[]): void {
   for (const bill of bills) {
     const isEmpty = ({ totals }: Bill): boolean => totals.length === 0;
@@ -29,7 +29,7 @@ export function requireAllPages(bills: readonly Bill[]): void {
   }
 }
 
-/** Beside files of usage alone, an empty answer is no bill for nothing. */
+/** Drops empty API responses when the other files have only usage, so that they are not read as a bill of zero. */
 export function toCompare(bills: readonly Bill[]): readonly Bill[] {
   const filled = bills.filter((bill) => !bill.empty_answer);
   return filled.length > 0 && !filled.some((bill) => bill.has_cost) ? filled : bills;

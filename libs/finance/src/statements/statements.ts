@@ -10,7 +10,7 @@ import { groupBy } from '../group-by.js';
 
 export const STATEMENT_ATTRIBUTES = ['provider', 'model'];
 
-/** The log's head, and the closes up to it. A ledger that has lost events has no books to show. */
+/** The log's head, and the months closed up to it. Throws if the ledger has lost events. */
 export async function readHeadAndCloses({ log }: Ledger): Promise<{ head: number; closes: Control['closes'] }> {
   for (;;) {
     const { position: controlSeen, closes } = log.control;

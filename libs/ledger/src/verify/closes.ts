@@ -2,7 +2,7 @@ import type { Ledger } from '../ledger.js';
 import { digestLog } from '../archive/log-digest.js';
 import type { Verifier } from './verifier.js';
 
-/** The log still has the digest of every closed month. Digests are of the stored text, so this makes a pass of its own. */
+/** The log still has the digest of every closed month. Digests are of the stored text, so this scans the log separately. */
 export function closesVerifier({ database, log }: Ledger): Verifier {
   return {
     read: () => undefined,

@@ -8,7 +8,7 @@ import type { TotalDrift } from '#postgres/totals-snapshot';
 import type { Copy } from '#redis/counters';
 import type { Finding } from './verifier.js';
 
-/** Undefined for a counter that no rule has any more, or has yet. */
+/** The rule that a counter belongs to. Undefined if the rule was removed or is not yet in force. */
 export function ruleOfCounter(control: Control, counter: string): Rule | undefined {
   const { shapeId, owner } = parseCounter(counter);
   return control.tenant(owner).rules.find(({ shape }) => shape.id === shapeId && isDurable(shape));

@@ -8,7 +8,7 @@ import { readerFindings, rebuilding } from './projection.js';
 
 const check = 'open_reservations';
 
-/** Reservations held in memory before they are handed to Postgres. */
+/** Reservations held in memory before they are flushed to a temporary table. */
 const MAX_PENDING = 50_000;
 
 const describeExpiry = (expiresAtMs: number | null): string =>

@@ -3,7 +3,7 @@ import type { Ledger } from '../ledger.js';
 import { following, type LogReader } from '../projections/log-reader.js';
 import type { Verifier, Finding } from './verifier.js';
 
-/** A projection's reader is put here when rows are deleted behind its back. */
+/** The position given to a projection's reader when its rows were deleted, so that it starts again. */
 const INVALIDATED = -1;
 
 export function readerFindings(check: string, { position, head }: ReaderPosition): Finding[] {

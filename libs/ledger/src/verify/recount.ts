@@ -11,16 +11,16 @@ export interface Recount {
   readonly shapesOf: (tenantId: string) => readonly Shape[];
   /** Reads only this tenant's events. */
   readonly tenantId?: string | undefined;
-  /** Shares the pass: it is given each page of events, and the position that the page reaches. */
+  /** Called with each page of events and its last position, so that the caller needs no scan of its own. */
   readonly read?: ((events: readonly StoredEvent[], position: number) => void | Promise<void>) | undefined;
 }
 
-/** Counters held in memory before they are handed to Postgres. */
+/** Counters held in memory before they are flushed to a temporary table. */
 const MAX_PENDING = 50_000;
 
 /**
- * Counts the log afresh up to the tally's position, and yields where `totals` differed from it then. Verifying reports the
- * shortfalls; a replay and a new rule add them. Stopping part-way harms nothing, and a second run finds what is left.
+ * Recounts the log up to the snapshot's position, and yields how `totals` differed from it then. `verify` reports the
+ * drift; a replay and a new rule correct it. It is safe to interrupt: a second run finds what is left.
  */
 export async function* recount(
   database: Queryable,
@@ -41,7 +41,7 @@ export async function* recount(
     }
     await read?.(events, position);
   }
-  // Rows of shapes that no rule has any more are left over, and are nobody's drift.
+  // Rows left over from removed rules are not drift.
   const isCounted = ({ counter }: TotalDrift): boolean => {
     const { shapeId, owner } = parseCounter(counter);
     return shapesOf(owner).some(({ id, platform }) => id === shapeId && platform === (owner === PLATFORM));

@@ -19,7 +19,7 @@ import { readerFindings, rebuilding } from './projection.js';
 
 const check = 'rollups';
 
-/** What is held in memory before it is handed to Postgres. */
+/** Bounds on what is buffered before it is flushed to a temporary table. */
 const MAX_GROUPS = 8000;
 const MAX_POSITIONS = 1_000_000;
 
@@ -42,10 +42,10 @@ function sumFinding({ startMs, labels, stored, counted }: DriftedSum): Finding {
   };
 }
 
-/** The rollups are what the log gives up to their reader's position. Being behind is no drift. */
+/** Compares the rollups with the log up to their reader's position, so a reader's lag is not reported as drift. */
 export async function rollupsVerifier(ledger: Ledger, session: WriteBehind, replaying: boolean): Promise<Verifier> {
   const at = await copyProjection(session, ROLLUP_READER, ['rollups', 'spend_blocks']);
-  // With nothing to compare, a replay builds the rollups in this pass. Should a worker get ahead, these writes do nothing.
+  // If the rollups are empty, a replay builds them during this scan. If a worker gets ahead, these writes are no-ops.
   const building = replaying && at.position <= 0;
   const end = building ? at.head : Math.min(at.position, at.head);
   const rollup = new Rollup();

@@ -9,17 +9,17 @@ export interface Finding {
   readonly [detail: string]: unknown;
 }
 
-/** One thing that `verify` compares with the log. All audits share one pass over it. */
+/** Compares one projection or invariant with the log. All verifiers share one scan of the log. */
 export interface Verifier {
-  /** Is given every event in order, a page at a time, with the position that the page reaches. */
+  /** Called with each page of events in order, and the page's last position. */
   read(events: readonly StoredEvent[], position: number): void | Promise<void>;
-  /** Asked once the pass is over. */
+  /** Called after the scan. */
   findings(): Iterable<Finding> | AsyncIterable<Finding>;
-  /** How `replay` makes it right. Without this its findings stay. */
+  /** Repairs the projection during `replay`. Without it, the findings cannot be repaired. */
   rebuild?(drifted: boolean, progress: Progress | undefined): Promise<void>;
 }
 
-/** Runs before the end of the pass is fixed, so any position that it reads is within the pass. */
+/** Runs before the scan's last position is chosen, so the scan reaches any position that it reads. */
 export type OpenVerifier = (ledger: Ledger, session: WriteBehind, replaying: boolean) => Verifier | Promise<Verifier>;
 
 export type Progress = (position: number, head: number) => void;

@@ -21,13 +21,13 @@ export interface VerifyOptions {
 }
 
 export interface Report {
-  /** Everything was compared, and nothing is wrong (after a replay: any more). */
+  /** Everything was compared, and nothing is wrong or left unrepaired. */
   readonly clean: boolean;
   /** The log was read up to here. */
   readonly position: number;
   /** What is wrong: the first of each check's findings. */
   readonly findings: Finding[];
-  /** What was wrong until this replay. */
+  /** The findings that this replay repaired. */
   readonly mended: Finding[];
   /** How many findings each check had, mended or not. */
   readonly counts: Record<string, number>;
@@ -49,7 +49,7 @@ class Findings {
   readonly mended: Finding[] = [];
   readonly counts: Record<string, number> = {};
 
-  /** Gives whether there were any. */
+  /** Returns whether there were any findings. */
   async add(found: Iterable<Finding> | AsyncIterable<Finding>, mended: boolean): Promise<boolean> {
     let any = false;
     for await (const finding of found) {
@@ -61,7 +61,7 @@ class Findings {
   }
 }
 
-/** Any append compares the log with what Redis has seen of it, even one with no events. */
+/** Detects lost events: even an empty append compares the log's head with the high-water mark in Redis. */
 async function checkHighWaterMark({ log }: Ledger): Promise<void> {
   await log.sync();
   await log.read([]).catch((error: unknown) => {
@@ -95,7 +95,7 @@ async function compare(
     await found.add([{ check: 'totals', message }], replaying);
   }
 
-  // A rule that is still being filled from history is not in force, and its totals are not whole yet.
+  // A rule that is still being backfilled is not in force, and its totals are incomplete.
   const control = await loadControl(database, head);
   const shapes = new WeakMap<object, Shape[]>();
   const shapesOf = (tenantId: string): Shape[] => {
@@ -119,7 +119,7 @@ async function compare(
   if (replaying && !(await markComplete(session)))
     throw new Error('Rows of earmark.totals were deleted during the replay. Run it again.');
 
-  // Copies are set against totals, which says nothing while those are wrong.
+  // Redis's copies are compared with the totals, so that check is skipped while the totals are wrong.
   const unchecked: string[] = [];
   if (!counters.reachable) unchecked.push('Redis is unreachable, so its copies of the totals were not compared.');
   else if (lostPosition === null && (replaying || !found.counts.totals))
@@ -133,12 +133,12 @@ async function compare(
   return { clean: findings.length + unchecked.length === 0, position: head, findings, mended, counts, unchecked };
 }
 
-/** Folds the log afresh and compares every projection with it, each at its own position, so live traffic is no alarm. */
+/** Compares every projection with the log, each at its own position, so live traffic causes no false findings. */
 export function verify(ledger: Ledger, options: VerifyOptions = {}): Promise<Report> {
   return ledger.database.session((session) => compare(ledger, new WriteBehind(session), options, false));
 }
 
-/** Verifies, and makes right what differs. It runs beside live traffic, and stopping it part-way harms nothing. */
+/** Verifies, and repairs what differs. It is safe under live traffic, and safe to interrupt. */
 export function replay(ledger: Ledger, options: VerifyOptions = {}): Promise<Report> {
   return ledger.database.session((session) => compare(ledger, new WriteBehind(session), options, true));
 }
