@@ -1,17 +1,26 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { readPage } from '../support/manual.js';
 
 const repository = (...path) => join(import.meta.dirname, '../..', ...path);
-const readme = readPage('README.md');
+const manual = readdirSync(repository('docs'))
+  .filter((name) => name.endsWith('.md'))
+  .map((name) => `docs/${name}`);
+const pages = ['README.md', 'CONTRIBUTING.md', ...manual];
+const found = (page, pattern) => [...readPage(page).matchAll(pattern)].map(([, text]) => text);
 
-test('every link in the manual leads to a file, and the README lists every page', () => {
-  const pages = readdirSync(repository('docs')).filter((name) => name.endsWith('.md'));
-  for (const page of pages) expect(readme).toContain(`(docs/${page})`);
-  for (const page of [repository('README.md'), ...pages.map((name) => repository('docs', name))]) {
-    for (const [, target] of readFileSync(page, 'utf8').matchAll(/\]\((?!https?:|#)([^)#]+)/g)) {
-      expect(existsSync(join(dirname(page), target)), `${page} links to ${target}`).toBe(true);
-    }
-  }
+test('the README lists every page', () => {
+  for (const page of [...manual, 'CONTRIBUTING.md', 'CHANGELOG.md'])
+    expect(readPage('README.md')).toContain(`(${page})`);
+});
+
+test.each(pages)('every link in %s leads to a file', (page) => {
+  const targets = found(page, /\]\((?!https?:|#)([^)#]+)/g);
+  expect(targets.filter((target) => !existsSync(repository(dirname(page), target)))).toEqual([]);
+});
+
+test.each(pages)('every source path that %s names exists', (page) => {
+  const paths = found(page, /`((?:apps|bench|deploy|docs|examples|libs|lua|migrations|scripts|test)\/[\w./-]*)`/g);
+  expect(paths.filter((path) => !existsSync(repository(path)))).toEqual([]);
 });
