@@ -56,12 +56,6 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Postgres keeps stopping requests that Redis let through. Redis may be losing keys.
-      - alert: EarmarkRedisDrifting
-        expr: sum(increase(earmark_copies_healed_total[15m])) > 0
-        for: 1h
-        labels: { severity: warning }
-        annotations:
-          summary: Redis keeps drifting from the ledger. Caps still hold, and the worker is healing it.
       - alert: EarmarkReaderStuck
         expr: |
           max by (reader) (min_over_time(earmark_reader_lag_events[5m])) > 0

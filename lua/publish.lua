@@ -1,16 +1,18 @@
--- Copies totals from Postgres, and corrects rates.
+-- Brings Redis up to date after a batch: copies totals from Postgres, corrects rates, and ends what was pending.
 --
 -- KEYS[1]  the caller's last token, so that a call sent twice counts once
--- KEYS[2]  the highest epoch and position seen, by which a restored database is noticed
+-- KEYS[2]  the high-water mark: the highest epoch and position seen, by which a restored database is noticed
 -- KEYS[3]  the hash of copies
--- KEYS[4…] the rates' keys
+-- KEYS[4]  the hash of pending amounts
+-- KEYS[5…] the rates' keys
 -- ARGV[1]  the token, which rises with each call
 -- ARGV[2]  the time in ms
 -- ARGV[3]  the epoch
--- ARGV[4]  the latest position at which a total was read
--- ARGV[5]  the earliest, or -1 to overwrite a copy from a later position too, because it has proved wrong
--- ARGV[6]  a list, for each total: its counter, then its position, a space, and its used plus held
+-- ARGV[4]  the position at which the totals were read
+-- ARGV[5]  1 to overwrite a copy from a later position too, because it has proved wrong
+-- ARGV[6]  a list, for each total: its counter, then the position, a space, and its level
 -- ARGV[7]  JSON, for each rate: algorithm, window in ms, limit, then pairs of when it was taken and the change
+-- ARGV[8]  the lane whose batch has ended, or nothing
 
 -- A missing copy costs at most one retry, so all are dropped every few minutes, or sooner if they are many. Under load
 -- that is done here, in the background, before Redis would stop to do it.
@@ -25,15 +27,18 @@ if position > 0 and (epoch > seen_epoch or (epoch == seen_epoch and position > s
   redis.call('SET', KEYS[2], ARGV[3] .. ' ' .. ARGV[4])
 end
 
+if ARGV[8] ~= '' then
+  redis.call('HDEL', KEYS[4], ARGV[8])
+end
+
 local function not_overtaken(levels)
   local counters, kept = {}, {}
   for index = 1, #levels / 2 do
     counters[index] = levels[2 * index - 1]
   end
   for index, copy in ipairs(call_on(counters, 'HMGET', KEYS[3])) do
-    local level = levels[2 * index]
-    if not copy or (tonumber(string.match(copy, '^%d+')) or 0) <= tonumber(string.match(level, '^%d+')) then
-      kept[#kept + 1], kept[#kept + 2] = counters[index], level
+    if not copy or (tonumber(string.match(copy, '^%d+')) or 0) <= position then
+      kept[#kept + 1], kept[#kept + 2] = counters[index], levels[2 * index]
     end
   end
   return kept
@@ -45,8 +50,8 @@ if ARGV[6] ~= '' then
     redis.call('UNLINK', KEYS[3])
   end
   -- No copy can be from a later position than the highest seen, so usually none need be read.
-  local levels, oldest = split(ARGV[6]), tonumber(ARGV[5])
-  local overwrite = oldest < 0 or (epoch == seen_epoch and oldest > seen_position)
+  local levels = split(ARGV[6])
+  local overwrite = ARGV[5] == '1' or (epoch == seen_epoch and position > seen_position)
   call_on(overwrite and levels or not_overtaken(levels), 'HSET', KEYS[3])
   if afresh then
     redis.call('PEXPIRE', KEYS[3], COPIES_LIFE_MS)
@@ -71,7 +76,7 @@ end
 local rates = cjson.decode(ARGV[7])
 if #rates > 0 and token > (tonumber(last_token) or 0) then
   for index, spec in ipairs(rates) do
-    local key = KEYS[3 + index]
+    local key = KEYS[4 + index]
     local rate = open_rate(key, redis.call('GET', key), spec[1], spec[2], spec[3], now)
     for at = 4, #spec, 2 do
       correct(rate, spec[at], spec[at + 1])

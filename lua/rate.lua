@@ -22,7 +22,7 @@ local function open_rate(key, stored, algorithm, window_ms, limit, now)
       taken, other = 0, now
     end
   end
-  return { key = key, algorithm = algorithm, window_ms = window_ms, limit = limit, taken = taken, other = other, time = time, born = math.min(born, now), changed = false }
+  return { key = key, algorithm = algorithm, window_ms = window_ms, limit = limit, taken = taken, other = other, time = time, born = math.min(born, now) }
 end
 
 local function save_rate(rate)

@@ -9,7 +9,7 @@ const SLOTS = [0, 5461, 10_922, 16_384];
 const args = ['--cluster-enabled', 'yes', '--cluster-require-full-coverage', 'no'];
 const policy = {
   platform: { rules: [budget(100, { id: 'all' }), hourly(50, { id: 'all-hourly' })] },
-  plans: { small: { rules: [budget(10)] } },
+  plans: { small: { rules: [budget(10), hourly(1000)] } },
   default_plan: 'small',
 };
 
@@ -56,7 +56,7 @@ test("a tenant's refusal leaves the platform's counters as they were, and crowds
   await expect.poll(() => node.balance('all-hourly')).toMatchObject({ remaining: '39' });
 });
 
-test("a node killed between the platform's group and the tenant's leaves nothing held", async () => {
+test("a node killed between the tenant's group and the platform's leaves nothing held", async () => {
   const node = await testNode({ redisUrl: servers[0].url, policy, role: 'api' });
   const victim = await serveProcess({
     EARMARK_DATABASE_URL: node.settings.databaseUrl,
@@ -64,12 +64,12 @@ test("a node killed between the platform's group and the tenant's leaves nothing
   });
   await recovered(node, victim);
   const { tenant_id, server, platform } = await tenantApart(node);
-  const took = async () => (await redisCall(platform.url, 'keys', `*${node.ledger.log.id}*:admit:*`)).length;
-  server.pause();
+  const took = async () => (await redisCall(server.url, 'keys', `*${node.ledger.log.id}*:admit:*`)).length;
+  platform.pause();
   const asked = victim.reserve(5, { tenant_id }).catch(() => undefined);
   await expect.poll(took).toBe(1);
   await victim.stop('SIGKILL');
-  server.resume();
+  platform.resume();
   await asked;
   await recovered(node);
   expect(await node.balance('all')).toMatchObject({ used: '0', held: '0' });

@@ -28,7 +28,6 @@ test('after a flush, six nodes find what was spent, and none adds it again', asy
 
 test('a Redis restarted from an old snapshot opens no cap, and is corrected', async () => {
   onTestFinished(() => rm(join(redis.dir, 'dump.rdb')));
-  // No worker, which would heal the copy by itself.
   const node = await nodeWith([budget(100)], { role: 'api' });
   await spend(node, 40);
   await expect.poll(() => copiesOf(node)).toEqual([40n * USD]);

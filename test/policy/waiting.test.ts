@@ -5,9 +5,9 @@ import { as, atOnce, budget, permits, rate, scene, statuses } from '../support/s
 const { given, first } = await scene({ clock: null });
 const patient = { wait_ms: 30_000 };
 
-const open = () => first.ledger.writer.queue.open;
+const open = () => first.ledger.writer.scheduler.load.open;
 const waiting = (count) =>
-  vi.waitFor(() => expect([open(), (first.ledger.writer.waiting as any).places.size]).toEqual([count, count]), {
+  vi.waitFor(() => expect([open(), first.ledger.writer.scheduler.load.waiting]).toEqual([count, count]), {
     timeout: 20_000,
     interval: 5,
   });
@@ -104,6 +104,6 @@ test('a line has a bound, past which the refusal comes at once', async () => {
   await waiting(1000);
   expect((await acme.reserve({}, patient)).status).toBe(429);
   await waiting(1000);
-  first.ledger.writer.waiting.close();
+  first.ledger.writer.scheduler.stopWaiting();
   expect(statuses(await line)).toEqual({ 429: 1000 });
 });

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { replay, verify } from '#ledger/verify/verify';
 import { acme, fakeClock, published } from '../support/node.js';
-import { booksNode, soon } from './books.js';
+import { booksNode } from './books.js';
 
 const daily = { id: 'daily', kind: 'budget', limit: 10, window: 'day' };
 const perUser = {
@@ -137,7 +137,7 @@ test('a gap in the log and an untrusted ledger are findings that replay cannot m
   });
 });
 
-test('a copy that is behind is no drift; a wrong one is, and both replay and the worker overwrite it', async () => {
+test('a copy that is behind is no drift; a wrong one is, and replay overwrites it', async () => {
   const node = await booksNode({ rules: [daily], role: 'api' });
   await node.use('1');
   const [old] = await copiesOf(node);
@@ -152,11 +152,6 @@ test('a copy that is behind is no drift; a wrong one is, and both replay and the
     { check: 'redis', rule_id: 'daily', stored: '7', expected: '3' },
   ]);
   await replay(node.ledger);
-  expect(await copiesOf(node)).toMatchObject([{ level: 3n * old.level }]);
-  const healed = [];
-  (await node.another({ role: 'worker' })).ledger.signals.on('copies_healed', (count) => healed.push(count));
-  await put(old.position, 0n);
-  await soon(() => healed).toEqual([1]);
   expect(await copiesOf(node)).toMatchObject([{ level: 3n * old.level }]);
 });
 

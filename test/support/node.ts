@@ -21,7 +21,6 @@ export function fakeClock(start = '2027-01-15T12:00:00Z') {
  * so another node, or another connection to Redis, can otherwise overtake it.
  */
 export async function published({ ledger }) {
-  ledger.writer.outbox.flush();
   // Redis answers in order.
   await ledger.counters.highWaterMark();
 }

@@ -1,6 +1,5 @@
 import 'reflect-metadata';
 import { NestFactory } from '@nestjs/core';
-import { copyHealing } from '#ledger/projections/copies';
 import { expiry } from '#ledger/projections/expiry';
 import type { KafkaMonitor } from '#ledger/recovery/kafka-monitor';
 import type { Ledger } from '#ledger/ledger';
@@ -23,7 +22,7 @@ export interface Worker {
 }
 
 export async function startWorker(ledger: Ledger, { kafkaMonitor, webhook }: WorkerSettings): Promise<Worker> {
-  const jobs = [expiry(ledger), copyHealing(ledger), rollups(ledger)];
+  const jobs = [expiry(ledger), rollups(ledger)];
   if (kafkaMonitor) jobs.push(following(ledger, relay(ledger, kafkaMonitor)));
   if (webhook) jobs.push(following(ledger, webhooks(ledger, webhook)));
   const options = { logger: false, abortOnError: false } as const;

@@ -2,7 +2,8 @@ import type { Balance } from '#contracts/answers';
 import type { Attributes } from '#contracts/attributes';
 import { PLATFORM } from '#contracts/events';
 import { balanceOf, forecastOf } from '#domain/limits/balance';
-import { Check } from '#domain/limits/check';
+import { checkOf, type Limit } from '#domain/limits/check';
+import { type Reading, readTotals } from '#domain/limits/reading';
 import { attributeOf, compileMatch } from '#domain/policy/pattern';
 import { withProvider } from '#domain/operation/quote';
 import type { Rule } from '#domain/policy/rule';
@@ -10,7 +11,6 @@ import { seriesOf } from '#domain/limits/series';
 import type { Counters } from '#redis/counters';
 import { expireGrants } from './control/grants.js';
 import type { Log } from './log.js';
-import { groupOfCheck } from './write/precheck.js';
 
 /** A rule is left out only if an attribute that was given contradicts its `match`. */
 function mayApply({ spec }: Rule, tenantId: string, attributes: Attributes): boolean {
@@ -33,7 +33,7 @@ export async function balances(
   const { control } = log;
   const nowMs = log.clock();
   const attributes = withProvider(given, control.prices, nowMs);
-  const checks = control.tenant(tenantId).rules.flatMap((rule) => {
+  const limits = control.tenant(tenantId).rules.flatMap((rule) => {
     const { shape } = rule;
     const shown = shape.platform
       ? withPlatform && (tenantId !== PLATFORM || !shape.per.includes('tenant_id'))
@@ -43,29 +43,24 @@ export async function balances(
       shape.kind !== 'ceiling' &&
       mayApply(rule, tenantId, attributes) &&
       seriesOf(shape, tenantId, attributes);
-    return series ? [new Check(rule, tenantId, attributes, series, nowMs, control.grants)] : [];
+    return series ? [{ rule, tenantId, attributes, series, timeMs: nowMs }] : [];
   });
-  const read = await readChecks(log, counters, checks, nowMs);
-  return read.map((check) => ({
-    ...balanceOf(check, false, nowMs),
-    exhausts_at: forecastOf(check),
-    rolling: /^rolling (.+)/.exec(check.rule.spec.window ?? '')?.[1],
-    mode: check.rule.shadow ? 'shadow' : undefined,
+  return (await readLimits(log, counters, limits)).map((reading) => ({
+    ...balanceOf(reading, false, nowMs),
+    exhausts_at: forecastOf(reading),
+    rolling: /^rolling (.+)/.exec(reading.check.rule.spec.window ?? '')?.[1],
+    mode: reading.check.rule.shadow ? 'shadow' : undefined,
   }));
 }
 
-/** Takes each check's reading, and leaves out the rates that Redis cannot be asked about. */
-export async function readChecks(log: Log, counters: Counters, checks: Check[], nowMs: number): Promise<Check[]> {
-  const { totals } = await log.read(checks.flatMap((check) => (check.durable ? check.counters : [])));
-  const read = await Promise.all(
-    checks.map(async (check) => {
-      if (check.durable) check.read(totals);
-      else if (
-        !(await counters.admit(groupOfCheck(counters, check), 'read', nowMs, [{ checks: [check], takes: false }]))
-      )
-        return [];
-      return [check];
-    }),
-  );
-  return read.flat();
+/** Reads each limit's counter, and leaves out the rates that Redis cannot be asked about. */
+export async function readLimits(log: Log, counters: Counters, limits: readonly Limit[]): Promise<Reading[]> {
+  const checks = limits.map((limit) => checkOf(limit, log.control.grants));
+  const { totals } = await log.read(checks.flatMap((check) => check.totals));
+  const readings = checks.map(async (check) => {
+    if (!check.rule.rate) return [readTotals(check, totals)];
+    const candidates = [{ checks: [check], takes: false }];
+    return (await counters.admit(counters.groupOfLimit(check), 'read', check.timeMs, candidates))?.[0]?.rates ?? [];
+  });
+  return (await Promise.all(readings)).flat();
 }

@@ -1,7 +1,7 @@
 import type { ReservationDetail } from '#contracts/answers';
 import { Fault } from '#contracts/problem';
 import type { Command } from '#domain/operation/command';
-import { isOperation, namedAttributes, restore, type Stream } from '#domain/operation/operation';
+import { isOperation, evolve, namedAttributes, type Stream } from '#domain/operation/operation';
 import { reservationDetailOf } from '#domain/operation/reservation';
 import { type Caller, sees } from '#domain/policy/caller';
 import type { Queryable } from '#postgres/database';
@@ -20,7 +20,7 @@ export class CommandService {
 
   /** How many commands are accepted and not yet answered. */
   get open(): number {
-    return this.writer.queue.open;
+    return this.writer.scheduler.load.open;
   }
 
   /** The result comes only after any events are committed. `gone` says whether the caller has left. */
@@ -30,12 +30,12 @@ export class CommandService {
 
   /** Answers the commands that are waiting for room, so that a shutdown need not wait for them. */
   stopWaiting(): void {
-    this.writer.waiting.close();
+    this.writer.scheduler.stopWaiting();
   }
 
   async reservation(tenantId: string, operationId: string, caller?: Caller): Promise<ReservationDetail> {
     const events = await readStreams(this.database, [{ tenantId, operationId, version: 0 }]);
-    const stream = events.reduce<Stream | undefined>(restore, undefined);
+    const stream = events.reduce<Stream | undefined>(evolve, undefined);
     if (!isOperation(stream) || !sees(caller, namedAttributes(stream.reserved))) {
       throw new Fault('not_found', `There is no reservation "${operationId}".`);
     }

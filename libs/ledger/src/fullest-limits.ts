@@ -1,10 +1,11 @@
 import type { Attributes } from '#contracts/attributes';
 import { SEPARATOR } from '#contracts/text';
 import { formatAmount, max } from '#domain/amounts';
-import { Check } from '#domain/limits/check';
+import type { Limit } from '#domain/limits/check';
+import { fullnessOf, type Reading } from '#domain/limits/reading';
 import type { Plan } from '#domain/operation/decide';
 import type { Rule } from '#domain/policy/rule';
-import { readChecks } from './balances.js';
+import { readLimits } from './balances.js';
 import type { Ledger } from './ledger.js';
 
 const MAX_WATCHED = 200;
@@ -26,15 +27,15 @@ export interface LimitLevel {
 
 /** Remembers the fullest counters that this process has checked or added to, and reads them afresh for a scrape. */
 export class FullestLimits {
-  private watched = new Map<string, { check: Check; share: number }>();
+  private watched = new Map<string, { check: Limit; share: number }>();
   /** Less full than this, a counter would not be kept. */
   private floor = 0;
   /** Counters that were added to with no reading. The next scrape ranks them. */
-  private readonly unread = new Map<string, Check>();
+  private readonly unread = new Map<string, Limit>();
 
   constructor(private readonly ledger: Ledger) {
-    ledger.signals.on('answered', (_command, result, _elapsedMs, plan) => {
-      if (plan && result.kind === 'decision' && !result.body.dry_run) this.checked(plan.checks);
+    ledger.signals.on('answered', (_command, result, _elapsedMs, _plan, readings) => {
+      if (readings && result.kind === 'decision' && !result.body.dry_run) this.checked(readings);
     });
     ledger.signals.on('committed', (plans) => {
       for (const plan of plans)
@@ -43,10 +44,11 @@ export class FullestLimits {
     });
   }
 
-  private checked(checks: readonly Check[]): void {
-    for (const check of checks) {
+  private checked(readings: readonly Reading[]): void {
+    for (const reading of readings) {
+      const { check } = reading;
       if (check.rule.shape.kind === 'ceiling') continue;
-      const share = check.fullness;
+      const share = fullnessOf(reading);
       if (share < this.floor || (share < NEARLY_EMPTY && this.watched.size >= MAX_WATCHED)) continue;
       const known = this.watched.get(check.series.name);
       if (known) known.share = share;
@@ -55,26 +57,22 @@ export class FullestLimits {
   }
 
   /** Usage reports and adjustments pass no check, and can still fill a limit. */
-  private recorded({ draft: { tenant, command, situation }, changes }: Plan, attributes: Attributes): void {
+  private recorded({ tenant, command, changes }: Plan, attributes: Attributes): void {
     for (const { shape, series, timeMs } of changes) {
       if (this.unread.size >= MAX_UNREAD) return;
       if (shape.kind === 'rate' || this.watched.has(series.name) || this.unread.has(series.name)) continue;
       const rule = tenant.rules.find((each) => each.shape.id === shape.id);
-      if (rule)
-        this.unread.set(
-          series.name,
-          new Check(rule, command.tenantId, attributes, series, timeMs, situation.control.grants),
-        );
+      if (rule) this.unread.set(series.name, { rule, tenantId: command.tenantId, attributes, series, timeMs });
     }
   }
 
   /** For each rule and tenant, its fullest scope. With Postgres down there are none. */
   async levels(): Promise<LimitLevel[]> {
-    const checks = await this.read().catch(() => []);
-    const shown = new Map<string, Check>();
-    for (const check of checks) {
-      const key = Object.values(labelsOf(check)).join(SEPARATOR);
-      if (!shown.has(key) && shown.size < MAX_LIMIT_SERIES) shown.set(key, check);
+    const readings = await this.read().catch(() => []);
+    const shown = new Map<string, Reading>();
+    for (const reading of readings) {
+      const key = Object.values(labelsOf(reading.check)).join(SEPARATOR);
+      if (!shown.has(key) && shown.size < MAX_LIMIT_SERIES) shown.set(key, reading);
     }
     return [...shown.values()].map(levelOf);
   }
@@ -86,7 +84,7 @@ export class FullestLimits {
   }
 
   /** Fullest first, under today's policy and window. */
-  private async read(): Promise<Check[]> {
+  private async read(): Promise<Reading[]> {
     const { log, counters } = this.ledger;
     const nowMs = log.clock();
     const known = [...this.unread.values()];
@@ -98,10 +96,10 @@ export class FullestLimits {
       return log.control
         .tenant(tenantId)
         .rules.filter(({ shape }: Rule) => shape.id === rule.shape.id)
-        .map((each) => new Check(each, tenantId, attributes, series, nowMs, log.control.grants));
+        .map((each) => ({ rule: each, tenantId, attributes, series, timeMs: nowMs }));
     });
-    const read = (await readChecks(log, counters, current, nowMs))
-      .map((check) => ({ check, share: check.fullness }))
+    const read = (await readLimits(log, counters, current))
+      .map((reading) => ({ reading, check: reading.check, share: fullnessOf(reading) }))
       .toSorted((a, b) => b.share - a.share);
     for (const { check, share } of read) {
       const entry = this.watched.get(check.series.name);
@@ -111,11 +109,11 @@ export class FullestLimits {
     for (const { series } of known) this.unread.delete(series.name);
     if (this.watched.size >= 2 * MAX_WATCHED) this.narrow();
     this.floor = 0;
-    return read.map(({ check }) => check);
+    return read.map(({ reading }) => reading);
   }
 }
 
-function labelsOf({ rule, tenantId }: Check): Record<string, string> {
+function labelsOf({ rule, tenantId }: Limit): Record<string, string> {
   const shared = rule.shape.platform && !rule.shape.per.includes('tenant_id');
   return {
     rule_id: rule.id,
@@ -126,8 +124,10 @@ function labelsOf({ rule, tenantId }: Check): Record<string, string> {
   };
 }
 
-function levelOf(check: Check): LimitLevel {
-  const { rule, fullness, capacity, used, held } = check;
+function levelOf(reading: Reading): LimitLevel {
+  const { check, used, held } = reading;
+  const { rule, capacity } = check;
+  const fullness = fullnessOf(reading);
   const inUnits = (amount: bigint): number => Number(formatAmount(rule.resource, amount));
   const [headroom, overshoot] = [inUnits(max(0n, capacity - used - held)), inUnits(max(0n, used - capacity))];
   return { labels: labelsOf(check), fullness, headroom, overshoot, used: inUnits(used), held: inUnits(held) };

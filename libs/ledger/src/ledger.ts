@@ -19,7 +19,9 @@ import { QUEUE_LIMITS, type QueueLimits } from './scheduling/fair-queue.js';
 import { RefusalCounts } from './projections/refusal-counts.js';
 import { SpendService } from './spend/spend.js';
 import type { Signals } from './signals.js';
-import { LANES, Writer } from './write/writer.js';
+import { RedisSync } from './redis-sync/redis-sync.js';
+import { LANES } from './scheduling/batcher.js';
+import { Writer } from './write/writer.js';
 
 export interface LedgerSettings {
   readonly databaseUrl: string;
@@ -36,6 +38,7 @@ export class Ledger {
   /** For reads and maintenance. */
   readonly database: Database;
   readonly counters: Counters;
+  readonly redis: RedisSync;
   readonly log: Log;
   readonly signals = new EventEmitter<Signals>();
   readonly health = new Health();
@@ -48,6 +51,7 @@ export class Ledger {
   readonly spend: SpendService;
   readonly clock: () => number;
   readonly policies: PolicyService;
+  private readonly writeDatabase: Database;
 
   private constructor({ databaseUrl, redisUrl, logger, clock, queueLimits = QUEUE_LIMITS }: LedgerSettings) {
     this.logger = logger;
@@ -55,14 +59,10 @@ export class Ledger {
     this.counters = new Counters(redisUrl, logger);
     this.log = new Log(this.database, this.counters, clock);
     this.clock = this.log.clock;
-    this.writer = new Writer({
-      log: this.log,
-      database: new Database(databaseUrl, logger, LANES),
-      counters: this.counters,
-      signals: this.signals,
-      logger,
-      limits: queueLimits,
-    });
+    this.redis = new RedisSync(this.counters, this.clock);
+    this.writeDatabase = new Database(databaseUrl, logger, LANES);
+    const parts = { log: this.log, database: this.writeDatabase, redis: this.redis, signals: this.signals };
+    this.writer = new Writer(parts, queueLimits, logger);
     this.commands = new CommandService(this.writer, this.log, this.database);
     this.keys = new KeyService(this.log);
     this.grants = new GrantService(this.log);
@@ -145,11 +145,11 @@ export class Ledger {
 
   /** Finishes accepted work first. */
   async close(): Promise<void> {
-    await this.writer.drain();
+    await this.writer.scheduler.drain();
     await this.refusals.close();
     // Redis answers in order, so this waits for the last publication.
     await this.counters.highWaterMark();
     this.counters.close();
-    await Promise.all([this.database.close(), this.writer.parts.database.close()]);
+    await Promise.all([this.database.close(), this.writeDatabase.close()]);
   }
 }

@@ -2,7 +2,8 @@ import { CONTROL_STREAM, type Fact, type NewEvent } from '#contracts/events';
 import { Fault } from '#contracts/problem';
 import { Control } from '#domain/policy/control';
 import type { Total } from '#domain/limits/counter-changes';
-import { type Append, append, type Appended } from '#postgres/append';
+import { MAX_CLOCK_SKEW_MS, MAX_DECISION_AGE_MS } from '#domain/limits/window';
+import { type Append, append, type AppendResult } from '#postgres/append';
 import { type Database, type Queryable, QUICK_TIMEOUT_MS } from '#postgres/database';
 import { type LedgerState, readControlEvents, readLedgerState } from '#postgres/read-events';
 import { createPrices } from '#pricing/price-list';
@@ -13,7 +14,6 @@ export type ControlFact = Fact & { owner: string };
 
 const CONTROL_PAGE = 2000;
 const CONTROL_WRITE_MS = 10_000;
-const MAX_CLOCK_SKEW_MS = 5000;
 
 export const untrusted = (): Fault =>
   new Fault(
@@ -38,21 +38,21 @@ export async function loadControl(
   return control;
 }
 
-/** This node's hold on the event log: which ledger it is, how far it has been seen to reach, and its control state. */
+/** This node's view of the event log: which ledger it is, its high-water mark, its clock and its control state. */
 export class Log {
   control = new Control(createPrices);
   id = '';
   epoch = 0;
-  /** Set where Kafka is in use. It passes what it hears to `witness`, and gives up quickly. */
+  /** Set where Kafka is in use. It passes the topic's high-water mark to `raiseHighWaterMark`, and gives up quickly. */
   askKafka: (() => Promise<void>) | undefined;
   private incarnation = '';
   private incarnations = 0;
-  private seen: HighWaterMark = { epoch: 0, position: 0 };
-  /** The connections' history when Redis was last asked what it has seen. */
-  private witnessedAt = -1;
-  /** The database's clock less `performance.now()`: at least this, and at most the doubt more. */
+  private highWaterMark: HighWaterMark = { epoch: 0, position: 0 };
+  /** How many connections had been lost or made when Redis was last asked for its high-water mark. */
+  private redisAskedAt = -1;
+  /** The database's clock less `performance.now()`: at least this, and at most the uncertainty more. */
   private clockOffsetMs = 0;
-  private clockDoubtMs = Infinity;
+  private clockUncertaintyMs = Infinity;
   private syncing: Promise<LedgerState> | undefined;
   private nextSync: Promise<LedgerState> | undefined;
   private changing: Promise<unknown> = Promise.resolve();
@@ -68,7 +68,7 @@ export class Log {
   get skewed(): boolean {
     if (this.givenClock) return false;
     const aheadMs = Date.now() - performance.now() - this.clockOffsetMs;
-    return aheadMs < -MAX_CLOCK_SKEW_MS || aheadMs - this.clockDoubtMs > MAX_CLOCK_SKEW_MS;
+    return aheadMs < -MAX_CLOCK_SKEW_MS || aheadMs - this.clockUncertaintyMs > MAX_CLOCK_SKEW_MS;
   }
 
   /** A skewed node goes by the database's time, so that it expires nothing early and dates no charge or rate wrongly. */
@@ -89,21 +89,26 @@ export class Log {
   raiseHighWaterMark({ epoch: given, position }: HighWaterMark): void {
     // Only an attestation gives up events. A restore or a recovery raises the epoch too, and must not hide a loss.
     const epoch = given < this.control.attestedEpoch ? given : Math.max(given, this.epoch);
-    if (epoch > this.seen.epoch || (epoch === this.seen.epoch && position > this.seen.position))
-      this.seen = { epoch, position };
+    if (
+      epoch > this.highWaterMark.epoch ||
+      (epoch === this.highWaterMark.epoch && position > this.highWaterMark.position)
+    )
+      this.highWaterMark = { epoch, position };
   }
 
   /** One round trip. The control state is current again by the time that a `control_changed` or `new_epoch` is returned. */
-  async append(request: Append, database: Database = this.database): Promise<Appended> {
+  async append(request: Append, database: Database = this.database): Promise<AppendResult> {
     const { id: ledgerId, incarnation, epoch } = this;
     // After any lost connection the database may be a restored one, and other nodes may have got further than this one.
-    const history = this.database.losses + database.losses + this.counters.connections + this.incarnations;
-    if (history > this.witnessedAt) await Promise.all([this.askRedis(history), this.askKafka?.()]);
-    if (this.seen.epoch > this.epoch) await this.sync();
+    const reconnects = this.database.losses + database.losses + this.counters.connections + this.incarnations;
+    if (reconnects > this.redisAskedAt) await Promise.all([this.askRedis(reconnects), this.askKafka?.()]);
+    if (this.highWaterMark.epoch > this.epoch) await this.sync();
     // What was decided in an old epoch must be sent as such, whatever has been heard of a newer one.
-    const seen = epoch === this.epoch ? this.seen : { epoch, position: 0 };
+    const seen = epoch === this.epoch ? this.highWaterMark : { epoch, position: 0 };
     const sentMs = performance.now();
-    const deadlineMs = sentMs + this.clockOffsetMs + QUICK_TIMEOUT_MS * 0.75;
+    const nowMs = this.clock();
+    const leftMs = (request.events[0]?.timeMs ?? nowMs) + MAX_DECISION_AGE_MS - nowMs;
+    const deadlineMs = sentMs + this.clockOffsetMs + Math.min(leftMs, QUICK_TIMEOUT_MS * 0.75);
     const appended = await append(database, { incarnation, ...seen, deadlineMs }, request);
     this.readClock(appended.nowMs, sentMs);
     if (appended.status === 'untrusted') throw untrusted();
@@ -165,12 +170,12 @@ export class Log {
   }
 
   /** A Redis that does not answer is asked again before the next append. */
-  private async askRedis(history: number): Promise<void> {
+  private async askRedis(reconnects: number): Promise<void> {
     const { id } = this;
-    const witness = await this.counters.highWaterMark();
-    if (witness === undefined || id !== this.id) return;
-    if (witness) this.raiseHighWaterMark(witness);
-    this.witnessedAt = Math.max(history, this.witnessedAt);
+    const mark = await this.counters.highWaterMark();
+    if (mark === undefined || id !== this.id) return;
+    if (mark) this.raiseHighWaterMark(mark);
+    this.redisAskedAt = Math.max(reconnects, this.redisAskedAt);
   }
 
   private async catchUp(): Promise<LedgerState> {
@@ -185,19 +190,19 @@ export class Log {
     }
     // Positions may have been used again, so nothing that was read before still counts.
     this.control = await loadControl(this.database, state.controlHead);
-    if (state.id !== this.id) this.seen = { epoch: 0, position: 0 };
+    if (state.id !== this.id) this.highWaterMark = { epoch: 0, position: 0 };
     this.id = state.id;
     this.incarnation = state.incarnation;
     this.epoch = state.epoch;
-    this.raiseHighWaterMark(this.seen);
+    this.raiseHighWaterMark(this.highWaterMark);
     this.raiseHighWaterMark({ epoch: state.epoch, position: state.head });
-    this.witnessedAt = -1;
+    this.redisAskedAt = -1;
     this.counters.serve(state.id, state.epoch);
     return state;
   }
 
   private readClock(databaseMs: number, sentMs: number): void {
     this.clockOffsetMs = databaseMs - performance.now();
-    this.clockDoubtMs = performance.now() - sentMs;
+    this.clockUncertaintyMs = performance.now() - sentMs;
   }
 }

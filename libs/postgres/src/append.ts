@@ -1,5 +1,6 @@
 import { type NewEvent, SCHEMA_VERSION } from '#contracts/events';
 import type { Total } from '#domain/limits/counter-changes';
+import type { Guard } from '#domain/limits/guard';
 import { timestamp } from '#domain/timestamp';
 import { LOCK_NOT_AVAILABLE, type Queryable, QUICK_TIMEOUT_MS, unavailable } from './database.js';
 
@@ -9,14 +10,8 @@ export interface StreamVersion {
   readonly version: number;
 }
 
-export interface Guard {
-  readonly counters: readonly string[];
-  /** The highest sum of the counters' used and held under which the batch's admissions still fit. */
-  readonly ceiling: bigint;
-}
-
 export interface Append {
-  /** All of one time. With none, the append only reads and confirms. */
+  /** They all have the same time. With none, the append only reads and confirms. */
   readonly events: readonly NewEvent[];
   /** The position of the last control event that the decisions knew. */
   readonly controlSeen: number;
@@ -31,7 +26,7 @@ export interface Append {
   readonly guards?: readonly Guard[];
 }
 
-/** What the node knows of the ledger that it is writing to. */
+/** What the node knows of the ledger. The append writes nothing unless the database agrees. */
 export interface AppendPreconditions {
   readonly incarnation: string;
   readonly epoch: number;
@@ -40,7 +35,7 @@ export interface AppendPreconditions {
   readonly deadlineMs: number;
 }
 
-export interface Appended {
+export interface AppendResult {
   readonly status: 'done' | 'new_epoch' | 'untrusted' | 'control_changed' | 'late' | 'incomplete' | 'stale' | 'guard';
   /** The log's last position, after any events. */
   readonly head: number;
@@ -49,7 +44,7 @@ export interface Appended {
   readonly complete: boolean;
   /** Indexes into `streams`. */
   readonly staleStreams: readonly number[];
-  /** Of the counters changed and read, before the changes. */
+  /** The totals of the counters changed and read, from before the changes. */
   readonly totals: Map<string, Total>;
 }
 
@@ -66,7 +61,7 @@ export async function append(
   database: Queryable,
   preconditions: AppendPreconditions,
   request: Append,
-): Promise<Appended> {
+): Promise<AppendResult> {
   const { events, streams = [], changes = [], reads = [], guards = [] } = request;
   const numberOf = new Map<string, number>();
   const number = (counter: string): number => {
@@ -85,10 +80,10 @@ export async function append(
   for (const counter of reads) number(counter);
   const guardCounters = [];
   const ceilings: (bigint | 'null')[] = [];
-  for (const { counters, ceiling } of guards) {
+  for (const { totals: counters, maxLevel } of guards) {
     for (const [index, counter] of counters.entries()) {
       guardCounters.push(number(counter));
-      ceilings.push(index === counters.length - 1 ? ceiling : 'null');
+      ceilings.push(index === counters.length - 1 ? maxLevel : 'null');
     }
   }
 
@@ -131,7 +126,7 @@ export async function append(
     totals.set(counter, { used: amountIn(amounts[at++]), held: amountIn(amounts[at++]) });
   }
   return {
-    status: status as Appended['status'],
+    status: status as AppendResult['status'],
     head: Number(head),
     controlHead: Number(controlHead),
     nowMs: Number(nowMs),

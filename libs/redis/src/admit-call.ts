@@ -1,4 +1,6 @@
+import { max } from '#domain/amounts';
 import type { Check } from '#domain/limits/check';
+import { type Reading, readingOf } from '#domain/limits/reading';
 import type { Rule } from '#domain/policy/rule';
 import { Doubles } from './doubles.js';
 
@@ -7,8 +9,15 @@ export interface Candidate {
   readonly checks: readonly Check[];
   /** Whether it takes its amounts if it fits. */
   readonly takes: boolean;
-  /** Redis has been wrong about its totals, so they are left to the guard. */
-  readonly skipsTotals?: boolean;
+  /** Redis's copies have been wrong about it, so its totals are left to the guard. */
+  readonly skipsCopies?: boolean;
+}
+
+/** What Redis says of a candidate. */
+export interface Verdict {
+  readonly fits: boolean;
+  /** A reading for each of its rates. */
+  readonly rates: readonly Reading[];
 }
 
 export const ALGORITHM_CODES: Record<NonNullable<Rule['rate']>['algorithm'], number> = {
@@ -23,53 +32,52 @@ const MODE = { counted: 0, binding: 1, shadow: 2 };
 /** Joins the items of a list, for `lua/lists.lua`. */
 export const LIST_SEPARATOR = '\x1e';
 
-/** The rates' keys and the last three arguments of `lua/admit.lua`. Doubles cost far less to write and read than digits. */
+/** The rates' keys and arguments 3 to 5 of `lua/admit.lua`. Doubles cost far less to write and read than digits. */
 export function encodeAdmit(
   candidates: readonly Candidate[],
   keyPrefix: string,
 ): { keys: string[]; packed: (Buffer | string)[] } {
   const checkCount = candidates.reduce((count, { checks }) => count + checks.length, 0);
-  const gauges = new Doubles(3 * checkCount);
+  const counters = new Doubles(3 * checkCount);
   const input = new Doubles(2 * candidates.length + 6 * checkCount);
   const keys: string[] = [];
   const totals: string[] = [];
   const numberOf = new Map<string, number>();
-  for (const { checks, takes, skipsTotals } of candidates) {
+  for (const { checks, takes, skipsCopies } of candidates) {
     input.push(takes ? 1 : 0).push(checks.length);
     for (const check of checks) {
-      const { rule, gauge, bound, amount } = check;
-      let number = numberOf.get(gauge);
+      const { rule, counter, maxLevel, amount } = check;
+      let number = numberOf.get(counter);
       if (number === undefined) {
-        numberOf.set(gauge, (number = numberOf.size + 1));
+        numberOf.set(counter, (number = numberOf.size + 1));
         if (rule.rate) {
-          keys.push(keyPrefix + gauge);
-          gauges.push(ALGORITHM_CODES[rule.rate.algorithm]).push(rule.rate.windowMs).push(Number(check.limit));
+          keys.push(keyPrefix + counter);
+          counters.push(ALGORITHM_CODES[rule.rate.algorithm]).push(rule.rate.windowMs).push(Number(check.limit));
         } else {
-          const { counters } = check;
-          for (const counter of counters) totals.push(counter);
-          gauges.push(-counters.length).push(0).push(0);
+          for (const total of check.totals) totals.push(total);
+          counters.push(-check.totals.length).push(0).push(0);
         }
       }
-      const binds = bound !== undefined && !(skipsTotals && check.durable);
+      const binds = maxLevel !== undefined && !(skipsCopies && !rule.rate);
       input.push(number).push(binds ? MODE.binding : rule.shadow ? MODE.shadow : MODE.counted);
-      input.pushLimbs((bound ?? check.capacity) - amount).pushLimbs(check.takes ? amount : 0n);
+      input.pushLimbs(maxLevel ?? check.capacity - amount).pushLimbs(check.takes ? amount : 0n);
     }
   }
-  return { keys, packed: [gauges.bytes, input.bytes, totals.join(LIST_SEPARATOR)] };
+  return { keys, packed: [counters.bytes, input.bytes, totals.join(LIST_SEPARATOR)] };
 }
 
-/** Whether each candidate fits. With `read`, its rate checks get their readings. */
-export function decodeAdmit(candidates: readonly Candidate[], reply: readonly number[], read: boolean): boolean[] {
+export function decodeAdmit(candidates: readonly Candidate[], reply: readonly number[]): Verdict[] {
   let at = 0;
+  const next = (): number => reply[at++] ?? 0;
   return candidates.map(({ checks }) => {
+    const rates: Reading[] = [];
     for (const check of checks) {
       if (!check.rule.rate) continue;
-      if (read) {
-        check.used = BigInt(reply[at] ?? 0);
-        check.waitMs = reply[at + 1] ?? 0;
-      }
-      at += 2;
+      const [level, waitMs, pending] = [BigInt(next()), next(), next()];
+      // Past 2⁵³ a level is rounded, and must not seem to fit where the script has refused.
+      const used = waitMs > 0 ? max(level, (check.maxLevel ?? 0n) + 1n) : level;
+      rates.push(readingOf(check, used, waitMs, pending > 0 ? BigInt(pending) : 0n));
     }
-    return reply[at++] === 1;
+    return { fits: next() === 1, rates };
   });
 }

@@ -2,9 +2,17 @@ import { randomBytes } from 'node:crypto';
 import { crc32 } from 'node:zlib';
 import type { Logger } from 'pino';
 import { PLATFORM } from '#contracts/events';
+import type { Limit } from '#domain/limits/check';
 import type { Rule } from '#domain/policy/rule';
 import { parseCounter } from '#domain/limits/shape';
-import { ALGORITHM_CODES, type Candidate, decodeAdmit, encodeAdmit, LIST_SEPARATOR } from './admit-call.js';
+import {
+  ALGORITHM_CODES,
+  type Candidate,
+  decodeAdmit,
+  encodeAdmit,
+  LIST_SEPARATOR,
+  type Verdict,
+} from './admit-call.js';
 import { Calls } from './calls.js';
 import { connect } from './connection.js';
 
@@ -15,24 +23,23 @@ export interface HighWaterMark {
 }
 
 export interface RateCorrection {
-  readonly gauge: string;
+  readonly counter: string;
   readonly rate: NonNullable<Rule['rate']>;
   readonly limit: bigint;
   readonly takenAtMs: number;
   readonly change: bigint;
-  /** It gives back what was taken for a request that did not commit. */
-  readonly undoes?: boolean;
 }
 
 export interface Publication {
   readonly nowMs: number;
-  /** Where the log stood when the levels were read. */
+  /** Where the log stood when the levels were read, or 0 if there is no news of the log. */
   readonly position: number;
-  /** Each counter's used plus held, and the position that it was read at if that is an earlier one. */
-  readonly levels?: Iterable<readonly [string, bigint, number?]>;
+  readonly levels?: Iterable<readonly [counter: string, level: bigint]>;
   /** Overwrites even a copy from a later position. */
   readonly forced?: boolean;
   readonly corrections?: Iterable<RateCorrection>;
+  /** The lane whose batch has ended: what it took from rates is no longer pending. */
+  readonly lane?: string | undefined;
 }
 
 export interface Copy {
@@ -44,6 +51,7 @@ export interface Copy {
 const TENANT_GROUPS = 16;
 /** Names a group's hash of copies. No counter's name begins with a colon. */
 const COPIES = ':copies';
+const PENDING = ':pending';
 export const PLATFORM_GROUP = 'p';
 
 function copyIn(counter: string, value: unknown): Copy[] {
@@ -56,6 +64,8 @@ export class Counters {
   private readonly calls: Calls;
   private readonly connection: { close(): void };
   private readonly nodeId = randomBytes(6).toString('base64url');
+  /** For each lane, the groups in which its batch may have amounts pending. */
+  private readonly pendingGroups = new Map<string, Set<string>>();
   private token = 0;
   private ledger = { id: '', epoch: 0 };
   /** Settles once the first attempt to connect has succeeded or failed. */
@@ -91,47 +101,60 @@ export class Counters {
     return owner === PLATFORM || !this.calls.client?.isCluster ? PLATFORM_GROUP : String(crc32(owner) % TENANT_GROUPS);
   }
 
+  groupOfLimit({ rule, tenantId }: Limit): string {
+    return this.groupOf(rule.shape.platform ? PLATFORM : tenantId);
+  }
+
   /**
-   * Whether each candidate fits. A `lane` has one call in flight at a time. If the answer comes after the wait is over,
-   * `late` is told which of them took their rates. Null if Redis is out of memory.
+   * Runs `lua/admit.lua`. A `lane` has one call in flight to a group at a time. If the reply comes after the wait is over,
+   * `late` is given it. Null if Redis is out of memory.
    */
   async admit(
     group: string,
     lane: string,
     nowMs: number,
     candidates: readonly Candidate[],
-    late?: (fits: boolean[]) => void,
-  ): Promise<boolean[] | null | undefined> {
+    late?: (verdicts: Verdict[]) => void,
+  ): Promise<Verdict[] | null | undefined> {
     const prefix = this.prefix(group);
+    const owner = `${this.nodeId}:${lane}`;
     const { keys, packed } = encodeAdmit(candidates, prefix);
-    const values = [`${prefix}:admit:${this.nodeId}:${lane}`, prefix + COPIES, ...keys, ++this.token, nowMs, ...packed];
+    const allKeys = [`${prefix}:admit:${owner}`, prefix + COPIES, prefix + PENDING, ...keys];
+    const values = [...allKeys, ++this.token, nowMs, ...packed, owner];
+    const verdictsIn = (reply: number[]): Verdict[] => {
+      const verdicts = decodeAdmit(candidates, reply);
+      if (keys.length > 0 && verdicts.some(({ fits }, index) => fits && candidates[index]?.takes))
+        this.pendingGroups.set(lane, (this.pendingGroups.get(lane) ?? new Set<string>()).add(group));
+      return verdicts;
+    };
     const reply = await this.calls.make(
       group,
-      (client) => client.admit(keys.length + 2, values).catch((error: Error) => this.nullIfFull(error)),
-      (lateReply) => lateReply && late?.(decodeAdmit(candidates, lateReply, false)),
+      (client) => client.admit(allKeys.length, values).catch((error: Error) => this.nullIfFull(error)),
+      (lateReply) => lateReply && late?.(verdictsIn(lateReply)),
     );
-    return reply && decodeAdmit(candidates, reply, true);
+    return reply && verdictsIn(reply);
   }
 
-  async publish({ nowMs, position, levels = [], forced, corrections = [] }: Publication): Promise<void> {
+  /** Runs `lua/publish.lua` in each group that has news. */
+  async publish({ nowMs, position, levels = [], forced, corrections = [], lane = '' }: Publication): Promise<void> {
     const groups = new Map<string, { levels: string[]; rates: Map<string, number[]> }>();
-    const partOf = (counter: string): NonNullable<ReturnType<typeof groups.get>> => {
-      const group = this.calls.client?.isCluster ? this.groupOf(parseCounter(counter).owner) : PLATFORM_GROUP;
+    const partIn = (group: string): NonNullable<ReturnType<typeof groups.get>> => {
       let part = groups.get(group);
       if (!part) groups.set(group, (part = { levels: [], rates: new Map() }));
       return part;
     };
-    // The platform's group always hears of the position, as the witness.
-    partOf('');
-    let oldest = position;
-    for (const [counter, level, readAt = position] of levels) {
-      partOf(counter).levels.push(counter, `${readAt} ${level > 0n ? level : 0}`);
-      oldest = Math.min(oldest, readAt);
-    }
-    for (const { gauge, rate, limit, takenAtMs, change } of corrections) {
-      const { rates } = partOf(gauge);
-      let spec = rates.get(gauge);
-      if (!spec) rates.set(gauge, (spec = [ALGORITHM_CODES[rate.algorithm], rate.windowMs, Number(limit)]));
+    const partOf = (counter: string): ReturnType<typeof partIn> =>
+      partIn(this.calls.client?.isCluster ? this.groupOf(parseCounter(counter).owner) : PLATFORM_GROUP);
+    // The platform's group keeps the high-water mark.
+    if (position > 0) partIn(PLATFORM_GROUP);
+    for (const group of this.pendingGroups.get(lane) ?? []) partIn(group);
+    this.pendingGroups.delete(lane);
+    for (const [counter, level] of levels)
+      partOf(counter).levels.push(counter, `${position} ${level > 0n ? level : 0}`);
+    for (const { counter, rate, limit, takenAtMs, change } of corrections) {
+      const { rates } = partOf(counter);
+      let spec = rates.get(counter);
+      if (!spec) rates.set(counter, (spec = [ALGORITHM_CODES[rate.algorithm], rate.windowMs, Number(limit)]));
       spec.push(takenAtMs, Number(change));
     }
     // The next batch's call usually follows in this same tick, and one write wakes Redis once for both.
@@ -141,10 +164,19 @@ export class Counters {
     process.nextTick(() => socket?.uncork());
     const calls = [...groups].map(([group, part]) => {
       const prefix = this.prefix(group);
-      const keys = [`${prefix}:publish:${this.nodeId}`, this.highWaterMarkKey(group), prefix + COPIES];
-      for (const gauge of part.rates.keys()) keys.push(prefix + gauge);
-      const values = [...keys, ++this.token, nowMs, this.ledger.epoch, position, forced ? -1 : oldest];
-      values.push(part.levels.join(LIST_SEPARATOR), JSON.stringify([...part.rates.values()]));
+      const keys = [
+        `${prefix}:publish:${this.nodeId}`,
+        this.highWaterMarkKey(group),
+        prefix + COPIES,
+        prefix + PENDING,
+      ];
+      for (const counter of part.rates.keys()) keys.push(prefix + counter);
+      const values = [...keys, ++this.token, nowMs, this.ledger.epoch, position, forced ? 1 : 0];
+      values.push(
+        part.levels.join(LIST_SEPARATOR),
+        JSON.stringify([...part.rates.values()]),
+        lane && `${this.nodeId}:${lane}`,
+      );
       return this.calls.make(group, (client) => client.publish_totals(keys.length, values));
     });
     await Promise.all(calls);
@@ -171,18 +203,6 @@ export class Counters {
       >)
         yield page.flatMap((counter, index) => (index % 2 ? [] : copyIn(counter, page[index + 1])));
     }
-  }
-
-  /** The copies that these counters have. */
-  async copiesOf(counters: readonly string[]): Promise<Copy[]> {
-    const reads = counters.map(async (counter) => {
-      const group = this.groupOf(parseCounter(counter).owner);
-      return copyIn(
-        counter,
-        await this.calls.make(group, (client) => client.hget(this.prefix(group) + COPIES, counter)),
-      );
-    });
-    return (await Promise.all(reads)).flat();
   }
 
   close(): void {

@@ -22,9 +22,9 @@ export class Doubles {
     return this;
   }
 
-  /** A negative amount is sent as 0. */
+  /** No level is negative in Redis, so all negative amounts compare alike and are sent as -1. */
   pushLimbs(amount: bigint): this {
-    if (amount < LIMB) return this.push(0).push(amount > 0n ? Number(amount) : 0);
+    if (amount < LIMB) return this.push(0).push(amount >= 0n ? Number(amount) : -1);
     return this.push(Number(amount / LIMB)).push(Number(amount % LIMB));
   }
 }

@@ -41,7 +41,6 @@ export class Metrics {
     this.sweptMs = ledger.clock();
     ledger.signals
       .on('answered', (command, result, elapsedMs) => this.traffic.answered(command.name, result, elapsedMs))
-      .on('copies_healed', (count) => this.traffic.copiesHealed.inc(count))
       .on('copies_corrected', (count) => this.traffic.copiesCorrected.inc(count))
       .on('append_refused', (cause) => this.traffic.appendRefusals.inc({ cause }))
       .on('committed', (plans) => {

@@ -12,10 +12,6 @@ const BY_RULE = ['rule_id', 'reason_code'];
 export class Traffic {
   readonly registry = new Registry();
   readonly expiries = this.counter('expiries', 'Reservations that expired.');
-  readonly copiesHealed = this.counter(
-    'copies_healed',
-    'Copies of totals in Redis that the worker found wrong and rewrote.',
-  );
   readonly copiesCorrected = this.counter(
     'copies_corrected',
     'Copies of totals in Redis rewritten after a wrong verdict.',

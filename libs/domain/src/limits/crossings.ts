@@ -2,29 +2,31 @@ import { PLATFORM } from '#contracts/events';
 import { formatAmount } from '../amounts.js';
 import { resetOf } from './balance.js';
 import type { Check } from './check.js';
+import { levelOf, type Reading, refuses, stepsPassed } from './reading.js';
 import { type CommandOf, privateStream } from '../operation/command.js';
 import { fixedPeriod, HOUR_MS } from './window.js';
 
-/** Within what a threshold alerts only once. A counter that never resets alerts again when its limit has moved. */
-function occasionOf({ rule, series: { name: series }, gauge, limit }: Check, nowMs: number): unknown {
+/** Names the span in which a threshold alerts only once. A counter that never resets alerts again when its limit has moved. */
+function occasionOf({ rule, series: { name: series }, counter, limit }: Check, nowMs: number): unknown {
   const lengthMs =
     rule.rate?.windowMs ?? rule.shape.window.rollingMs ?? (rule.shape.kind === 'concurrency' ? HOUR_MS : undefined);
   if (lengthMs) return [series, fixedPeriod(nowMs, lengthMs).startMs];
-  return gauge === series ? [series, limit.toString()] : gauge;
+  return counter === series ? [series, limit.toString()] : counter;
 }
 
 /**
  * The alerts that a command gives rise to; one given before is a repeat. A request that was stopped moved nothing,
  * so it crosses only the threshold that stopped it.
  */
-export function crossingsOf(checks: readonly Check[], stopped: boolean, nowMs: number): CommandOf<'alert'>[] {
+export function crossingsOf(readings: readonly Reading[], stopped: boolean, nowMs: number): CommandOf<'alert'>[] {
   const alerts: CommandOf<'alert'>[] = [];
-  for (const check of checks) {
+  for (const reading of readings) {
+    const { check } = reading;
     const { rule } = check;
-    if (!rule.alerts || check.unchecked) continue;
-    const passed = check.passed();
-    if (stopped && (!check.refuses || passed.some((step) => step.isLimit))) continue;
-    const level = check.used + check.held + check.amount;
+    if (!rule.alerts || reading.unchecked) continue;
+    const passed = stepsPassed(reading);
+    if (stopped && (!refuses(reading) || passed.some((step) => step.isLimit))) continue;
+    const level = levelOf(reading) + check.amount;
     for (const step of passed) {
       if (stopped ? step !== check.stop : step.isLimit && step.action !== 'warn') continue;
       alerts.push({
@@ -39,7 +41,7 @@ export function crossingsOf(checks: readonly Check[], stopped: boolean, nowMs: n
           action: step.action,
           limit: formatAmount(rule.resource, check.limit),
           level: formatAmount(rule.resource, level),
-          reset_at: resetOf(check, level, nowMs),
+          reset_at: resetOf(reading, level, nowMs),
           shadow: rule.shadow || undefined,
         },
       });

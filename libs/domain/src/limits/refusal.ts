@@ -1,6 +1,7 @@
 import type { ReasonCode, RefusalCode } from '#contracts/problem';
 import { formatAmount } from '../amounts.js';
-import type { Check } from './check.js';
+import { type Check, fits, isTooLarge } from './check.js';
+import { levelOf, type Reading, refuses, stepsPassed } from './reading.js';
 import type { Step } from '../policy/rule.js';
 import { periodsOf } from './window.js';
 
@@ -10,7 +11,7 @@ export interface Refusal {
   readonly ruleId?: string | undefined;
   readonly haltId?: string;
   /** The rule's reading, and the step that stopped the request. */
-  readonly check?: Check;
+  readonly reading?: Reading;
   readonly step?: Step | undefined;
   readonly retryAfterMs?: number | undefined;
   /** An envelope's figures. */
@@ -28,28 +29,30 @@ const CODES = {
   ceiling: 'too_large',
 } as const;
 
-export function codeOf({ rule, amount, bound, capacity }: Check): RefusalCode {
-  return rule.rate && amount > (bound ?? capacity) ? 'too_large' : CODES[rule.spec.kind];
+export function codeOf({ rule, amount, capacity, maxLevel = capacity - amount }: Check): RefusalCode {
+  return rule.rate && maxLevel < 0n ? 'too_large' : CODES[rule.spec.kind];
 }
 
 /** How long until the request would fit, if nothing else came; undefined if waiting cannot help. */
-function waitOf(check: Check, nowMs: number): number | undefined {
+function waitOf(reading: Reading, nowMs: number): number | undefined {
+  const { check } = reading;
   const { kind, window } = check.rule.shape;
-  if (check.hopeless) return undefined;
-  if (kind === 'rate') return check.waitMs;
+  if (isTooLarge(check)) return undefined;
+  if (kind === 'rate') return reading.waitMs;
   if (kind === 'concurrency') return CONCURRENCY_RETRY_MS;
-  let excess = check.used + check.held + check.amount - (check.bound ?? 0n);
+  let level = levelOf(reading);
   for (const [index, period] of periodsOf(window, check.timeMs).entries()) {
-    excess -= check.buckets?.[index] ?? (window.rollingMs ? 0n : excess);
+    level -= reading.buckets?.[index] ?? level;
     const waitMs = period.endMs + (window.rollingMs ?? 0) - nowMs;
-    if (excess <= 0n) return waitMs > 0 && waitMs < Infinity ? waitMs : undefined;
+    if (fits(check, level)) return waitMs > 0 && waitMs < Infinity ? waitMs : undefined;
   }
   return undefined;
 }
 
-function refusalBy(check: Check, nowMs: number): Refusal {
+function refusalBy(reading: Reading, nowMs: number): Refusal {
+  const { check } = reading;
   const { rule, amount } = check;
-  const passed = check.passed().filter(({ action }) => action !== 'warn');
+  const passed = stepsPassed(reading).filter(({ action }) => action !== 'warn');
   const step =
     passed.find(({ action }) => action === 'halt') ??
     passed.findLast(({ action }) => action !== 'degrade') ??
@@ -60,9 +63,9 @@ function refusalBy(check: Check, nowMs: number): Refusal {
     code: codeOf(check),
     detail: `The request asks for ${asked}, which would take the rule "${rule.id}" past its ${part}.`,
     ruleId: rule.id,
-    check,
+    reading,
     step,
-    retryAfterMs: waitOf(check, nowMs),
+    retryAfterMs: waitOf(reading, nowMs),
   };
 }
 
@@ -71,25 +74,24 @@ function rank({ step, code, retryAfterMs }: Refusal): number {
   return code === 'too_large' ? Number.MAX_VALUE : (retryAfterMs ?? Number.MAX_SAFE_INTEGER);
 }
 
-/** Of the checks that refuse, the one that lasts longest. */
-export function longestRefusal(checks: readonly Check[], nowMs: number): Refusal | undefined {
+/** Of the limits that refuse, the one that lasts longest. */
+export function longestRefusal(readings: readonly Reading[], nowMs: number): Refusal | undefined {
   let longest: Refusal | undefined;
-  for (const check of checks) {
-    if (!check.refuses) continue;
-    const refusal = refusalBy(check, nowMs);
+  for (const reading of readings) {
+    if (!refuses(reading)) continue;
+    const refusal = refusalBy(reading, nowMs);
     if (!longest || rank(refusal) > rank(longest)) longest = refusal;
   }
   return longest;
 }
 
-/** Applies each rule's `on_failure` to checks that Redis could not be asked about. */
+/** Whether a check's `on_failure` lets the request pass when Redis cannot be asked. */
+export const passesUnchecked = (check: Check): boolean =>
+  check.stop !== undefined && check.rule.onFailure === 'allow' && !isTooLarge(check);
+
+/** The refusal, if any, that `on_failure` gives for checks that Redis could not be asked about. */
 export function failureRefusal(checks: readonly Check[]): Refusal | undefined {
-  const denying = checks.filter((check) => check.bound !== undefined && check.rule.onFailure === 'deny');
-  for (const check of checks) {
-    if (check.bound === undefined || check.rule.onFailure !== 'allow' || check.hopeless) continue;
-    check.unchecked = true;
-    check.bound = undefined;
-  }
+  const denying = checks.filter(({ stop, rule }) => stop && rule.onFailure === 'deny');
   const { rule } = denying.find((check) => check.rule.spec.kind === 'budget') ?? denying[0] ?? {};
   if (!rule) return undefined;
   return {

@@ -88,17 +88,25 @@ export function compileWindow(spelling: string, zone: string, anchorDay = 1): Wi
   return window;
 }
 
-/** The periods whose sum is the window's level, oldest first. A rolling window looks one bucket ahead, for a faster clock. */
+/** A node admits nothing while its clock is further than this from the database's. */
+export const MAX_CLOCK_SKEW_MS = 5000;
+
+/** A decision that is older than this when it reaches the log is made again. */
+export const MAX_DECISION_AGE_MS = 4000;
+
+/** How much later than a decision another node's committed admission can be dated, with a second to spare. */
+const LOOK_AHEAD_MS = 2 * MAX_CLOCK_SKEW_MS + MAX_DECISION_AGE_MS + 1000;
+
+/**
+ * The periods whose sum is the window's level, oldest first. A rolling window also counts the buckets that a node with a
+ * faster clock may have filled, as far as they can share a window with this moment.
+ */
 export function periodsOf(window: Window, timeMs: number): Period[] {
-  const current = window.periodAt(timeMs);
-  if (window.rollingMs === undefined) return [current];
+  const { rollingMs } = window;
+  if (rollingMs === undefined) return [window.periodAt(timeMs)];
+  const untilMs = timeMs + Math.min(rollingMs, LOOK_AHEAD_MS);
   const periods = [];
-  for (
-    let atMs = window.periodAt(timeMs - window.rollingMs).startMs;
-    atMs <= current.endMs;
-    atMs += current.endMs - current.startMs
-  ) {
-    periods.push(window.periodAt(atMs));
-  }
+  let period = window.periodAt(timeMs - rollingMs);
+  for (; period.startMs <= untilMs; period = window.periodAt(period.endMs)) periods.push(period);
   return periods;
 }

@@ -1,7 +1,7 @@
 import type { Attributes } from '#contracts/attributes';
-import { amountOf } from '../amounts.js';
-import { Check } from '../limits/check.js';
+import type { Check } from '../limits/check.js';
 import { type CounterChange, counterChanges } from '../limits/counter-changes.js';
+import { admissionChecks, limitsOf, readOnlyChecks } from './checks.js';
 import type { Draft } from './draft.js';
 import { drawOnAncestors } from './envelope.js';
 import { movementsOf, sizeOf } from '../limits/movements.js';
@@ -10,14 +10,13 @@ import { attributeOf, compileMatch } from '../policy/pattern.js';
 import type { Quote } from './quote.js';
 import type { Refusal } from '../limits/refusal.js';
 import type { Rule } from '../policy/rule.js';
-import { countedIn } from '../limits/series.js';
 
 /** An admission that now depends only on its checks. */
-export interface Asking {
+export interface PendingAdmission {
   readonly admitted: Admitted;
-  readonly checks: Check[];
-  /** Of the events so far. */
-  readonly changes: CounterChange[];
+  readonly checks: readonly Check[];
+  /** What the events up to the admission do to counters. */
+  readonly changes: readonly CounterChange[];
   /** The admission is an earlier one, and its checks are only read. */
   readonly repeat: boolean;
   readonly canDegradeTo: (model: string) => boolean;
@@ -25,39 +24,9 @@ export interface Asking {
 
 const never = (): boolean => false;
 
-/** A check for each of the rules that the attributes fall under, measured by the changes but unable to refuse. */
-export function checksOf(
-  draft: Draft,
-  rules: readonly Rule[],
-  attributes: Attributes,
-  timeMs: number,
-  changes: readonly CounterChange[],
-): Check[] {
-  const { tenantId } = draft.command;
-  const { control, nowMs } = draft.situation;
-  const checks: Check[] = [];
-  for (const rule of rules) {
-    const { shape } = rule;
-    const series = countedIn(shape, tenantId, attributes, timeMs);
-    if (!series) continue;
-    const check = new Check(
-      rule,
-      tenantId,
-      attributes,
-      series,
-      shape.window.rollingMs ? nowMs : timeMs,
-      control.grants,
-    );
-    check.measure(changes);
-    check.takes = check.amount > 0n && !checks.some((other) => other.rule.shape.id === shape.id);
-    checks.push(check);
-  }
-  return checks;
-}
-
 /** The answer to a repeat shows the counters as they are now. */
-export function readmit(draft: Draft, admitted: Admitted, timeMs: number): Asking {
-  const checks = checksOf(draft, draft.tenant.rules, admitted.attributes, timeMs, []).filter((check) => check.durable);
+export function readmit(draft: Draft, admitted: Admitted, timeMs: number): PendingAdmission {
+  const checks = readOnlyChecks(draft, limitsOf(draft, draft.tenant.rules, admitted.attributes, timeMs));
   return { admitted, checks, changes: [], repeat: true, canDegradeTo: never };
 }
 
@@ -87,7 +56,7 @@ function priceUnknown({ attributes, group }: Quote, ruleId?: string): Refusal {
 }
 
 /** An unknown model may be any provider's, so a cost rule that matches on the provider may or may not apply. */
-function providerInDoubt({ situation, command }: Draft, rule: Rule, attributes: Attributes): boolean {
+function mayMatchProvider({ situation, command }: Draft, rule: Rule, attributes: Attributes): boolean {
   const { provider, ...others } = rule.spec.match ?? {};
   if (provider === undefined || attributes.provider !== undefined || attributes.model === undefined) return false;
   return (
@@ -97,31 +66,31 @@ function providerInDoubt({ situation, command }: Draft, rule: Rule, attributes: 
 }
 
 /** The attribute without which it cannot be told whether the rule's `match` holds. */
-function attributeInDoubt(draft: Draft, rule: Rule, { attributes, group, options }: Quote): string | undefined {
-  if (group === undefined) return providerInDoubt(draft, rule, attributes) ? 'provider' : undefined;
+function attributeToMatch(draft: Draft, rule: Rule, { attributes, group, options }: Quote): string | undefined {
+  if (group === undefined) return mayMatchProvider(draft, rule, attributes) ? 'provider' : undefined;
   const matches = (each: Attributes): boolean => rule.shape.matches(draft.command.tenantId, each);
-  const mayMatch = options.some((member) => matches(member) || providerInDoubt(draft, rule, member));
+  const mayMatch = options.some((member) => matches(member) || mayMatchProvider(draft, rule, member));
   return mayMatch && !matches(attributes) ? 'model' : undefined;
 }
 
 /** Refuses a request that would slip past an enforcing rule for want of a price or an attribute. */
-function evasion(
+function refuseIfUncheckable(
   draft: Draft,
   quote: Quote,
-  checks: readonly Check[],
+  limitCount: number,
   uses: (rule: Rule) => boolean,
   modelMayFollow: boolean,
 ): Refusal | undefined {
   const { tenantId } = draft.command;
   const { attributes, unpriced } = quote;
-  if (!unpriced && checks.length === draft.tenant.rules.length) return undefined;
+  if (!unpriced && limitCount === draft.tenant.rules.length) return undefined;
   for (const rule of draft.tenant.rules) {
     if (!rule.enforcing || draft.situation.nowMs < rule.shape.sinceMs) continue;
     if (modelMayFollow && rule.shape.perAttempt && attributes.model === undefined) continue;
-    const doubted = rule.resource === 'cost' ? attributeInDoubt(draft, rule, quote) : undefined;
-    if (!doubted && !rule.shape.matches(tenantId, attributes)) continue;
-    const absent = doubted ?? rule.shape.per.find((name) => attributeOf(name, tenantId, attributes) === undefined);
-    if (absent !== undefined && !doubted && rule.spec.when_absent === 'skip') continue;
+    const needed = rule.resource === 'cost' ? attributeToMatch(draft, rule, quote) : undefined;
+    if (!needed && !rule.shape.matches(tenantId, attributes)) continue;
+    const absent = needed ?? rule.shape.per.find((name) => attributeOf(name, tenantId, attributes) === undefined);
+    if (absent !== undefined && !needed && rule.spec.when_absent === 'skip') continue;
     if (unpriced && rule.resource === 'cost') return priceUnknown(quote, rule.id);
     if (absent !== undefined && uses(rule)) {
       return {
@@ -137,14 +106,21 @@ function evasion(
 export interface AdmitOptions {
   readonly timeMs: number;
   readonly degradable: boolean;
+  /** It is settled in the same write. */
+  readonly settles: boolean;
   /** A later attempt can still name the model, so attempt rules wait for it. */
   readonly modelMayFollow: boolean;
   /** An allowance is held only against quotas and budgets; its children pass the other rules. */
   readonly envelope: boolean;
 }
 
-/** Holds the admission that the draft has just emitted against halts, envelopes and rules. */
-export function admit(draft: Draft, admitted: Admitted, quote: Quote, options: AdmitOptions): Asking | Refusal {
+/** Refuses the admission that the draft has just emitted, for a halt or an envelope, or gives the checks that it must pass. */
+export function admit(
+  draft: Draft,
+  admitted: Admitted,
+  quote: Quote,
+  options: AdmitOptions,
+): PendingAdmission | Refusal {
   const { tenant, command, situation } = draft;
   const { attributes, estimate } = quote;
   if (!tenant.known)
@@ -157,22 +133,18 @@ export function admit(draft: Draft, admitted: Admitted, quote: Quote, options: A
   const movements = movementsOf(draft.events);
   const changes = counterChanges(tenant.shapes, command.tenantId, movements);
   const rules = options.envelope ? tenant.rules.filter((rule) => rule.shape.kind === 'total') : tenant.rules;
-  const checks = checksOf(draft, rules, attributes, options.timeMs, changes);
+  const limits = limitsOf(draft, rules, attributes, options.timeMs);
   const uses = ({ shape }: Rule): boolean =>
     movements.some((movement) => movement.sign > 0 && sizeOf(movement, shape) > 0n);
-  const evaded = options.envelope ? undefined : evasion(draft, quote, checks, uses, options.modelMayFollow);
-  if (evaded) return evaded;
+  const uncheckable =
+    !options.envelope && refuseIfUncheckable(draft, quote, limits.length, uses, options.modelMayFollow);
+  if (uncheckable) return uncheckable;
 
-  const spent = situation.degrading?.spent ?? [];
+  const tried = situation.degrading?.tried ?? [];
   const model = attributes.model ?? quote.group;
   const degradable =
-    options.degradable && !options.envelope && command.caller?.pin?.model === undefined && spent !== 'all';
-  const canDegradeTo = degradable ? (to: string): boolean => to !== model && !spent.includes(to) : never;
-  for (const check of checks) {
-    const { kind, counts } = check.rule.shape;
-    if (kind === 'ceiling')
-      check.amount = counts === 'requests' || counts === 'attempts' ? 1n : amountOf(estimate, counts);
-    check.arm(canDegradeTo);
-  }
+    options.degradable && !options.envelope && command.caller?.pin?.model === undefined && tried !== 'all';
+  const canDegradeTo = degradable ? (to: string): boolean => to !== model && !tried.includes(to) : never;
+  const checks = admissionChecks(draft, limits, { estimate, changes, settles: options.settles, canDegradeTo });
   return { admitted, checks, changes, repeat: false, canDegradeTo };
 }

@@ -1,6 +1,6 @@
 import type { EventData } from '#contracts/events';
 import { Fault, invalid } from '#contracts/problem';
-import { admit, type Asking, readmit } from './admit.js';
+import { admit, type PendingAdmission, readmit } from './admit.js';
 import { pinned } from '../policy/caller.js';
 import { standingOf } from './charge.js';
 import type { CommandOf } from './command.js';
@@ -12,7 +12,7 @@ import type { Refusal } from '../limits/refusal.js';
 
 const MAX_ATTEMPTS = 100;
 
-export function attempt(draft: Draft, command: CommandOf<'attempt'>): Asking | Refusal {
+export function attempt(draft: Draft, command: CommandOf<'attempt'>): PendingAdmission | Refusal {
   const { body, caller, tenantId } = command;
   const { control, nowMs, degrading } = draft.situation;
   const { reserved, status, attempts } = draft.operation;
@@ -52,5 +52,5 @@ export function attempt(draft: Draft, command: CommandOf<'attempt'>): Asking | R
   };
   draft.emit({ type: 'AttemptAdmitted', data });
   const degradable = body.degradable ?? reserved.degradable ?? false;
-  return admit(draft, data, quoted, { timeMs, degradable, envelope: false, modelMayFollow: false });
+  return admit(draft, data, quoted, { timeMs, degradable, envelope: false, settles: false, modelMayFollow: false });
 }

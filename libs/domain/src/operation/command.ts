@@ -45,6 +45,8 @@ export type Admission = CommandOf<'reserve'> | CommandOf<'attempt'>;
 export const isAdmission = (command: Command): command is Admission =>
   command.name === 'reserve' || command.name === 'attempt';
 
+export const isDryRun = (command: Command): boolean => command.name === 'reserve' && command.body.dry_run === true;
+
 /** The stream of something that happens once for each `identity`, out of reach of callers' operation ids. */
 export function privateStream(name: 'usage' | 'adjust' | 'alert', ...identity: unknown[]): string {
   return SEPARATOR + digest([name, ...identity], 22);

@@ -1,36 +1,44 @@
 import type { NewEvent } from '#contracts/events';
 import { Fault } from '#contracts/problem';
-import { type Asking, checksOf } from './admit.js';
+import type { PendingAdmission } from './admit.js';
 import { attempt } from './attempt.js';
 import { sees } from '../policy/caller.js';
 import { charge } from './charge.js';
 import type { Check } from '../limits/check.js';
+import { alertChecks } from './checks.js';
 import type { Command } from './command.js';
 import { type CounterChange, counterChanges } from '../limits/counter-changes.js';
 import { Draft, type Situation } from './draft.js';
 import { expire, extend, release, settle } from './ending.js';
 import { drawOnAncestors } from './envelope.js';
 import { movementsOf } from '../limits/movements.js';
-import { isOperation, namedAttributes } from './operation.js';
+import { evolve, isOperation, namedAttributes, type Operation, type Stream } from './operation.js';
+import type { Tenant } from '../policy/tenant.js';
 import { record } from './record.js';
 import type { Refusal } from '../limits/refusal.js';
 import { reserve } from './reserve.js';
 
 /** What a command comes to, if the state it was decided on is current and its checks hold. */
 export interface Plan {
-  readonly draft: Draft;
+  readonly command: Command;
+  readonly situation: Situation;
+  readonly tenant: Tenant;
   /** Empty unless it writes. */
   readonly events: readonly NewEvent[];
+  /** The state of its stream, and of the envelopes above it, after the events. */
+  readonly stream: Stream | undefined;
+  readonly ancestors: readonly Operation[];
   readonly changes: readonly CounterChange[];
-  /** An admission's checks; for other commands, the rules that may have an alert to give. */
+  /** An admission's checks; for other commands, the totals that may have an alert to give. */
   readonly checks: readonly Check[];
-  readonly asking: Asking | undefined;
+  readonly admission: PendingAdmission | undefined;
   readonly repeat: boolean;
-  refusal: Refusal | undefined;
+  /** A refusal that needs no counter's level, such as a halt. */
+  readonly refusal: Refusal | undefined;
   readonly fault: Fault | undefined;
 }
 
-function run(draft: Draft, command: Command): Asking | Refusal | 'repeat' | 'done' {
+function run(draft: Draft, command: Command): PendingAdmission | Refusal | 'repeat' | 'done' {
   if (command.caller) draft.situation.control.authenticate(command.caller.hash);
   if (command.name === 'reserve') return reserve(draft, command);
   if (command.name === 'usage' || command.name === 'adjust' || command.name === 'alert') return record(draft, command);
@@ -53,64 +61,44 @@ function run(draft: Draft, command: Command): Asking | Refusal | 'repeat' | 'don
   }
 }
 
-/** An overrun or a usage report can cross a threshold too. */
-function alertChecks(draft: Draft, changes: readonly CounterChange[]): Check[] {
-  const { alertRules } = draft.tenant;
-  if (alertRules.length === 0) return [];
-  const charged = movementsOf(draft.events).findLast(
-    ({ kind, sign }) => sign > 0 && (kind === 'spend' || kind === 'correction'),
-  );
-  if (!charged) return [];
-  return checksOf(draft, alertRules, charged.attributes, charged.timeMs, changes).filter(
-    (check) => check.durable && check.amount > 0n,
-  );
-}
-
 function changesOf({ tenant, command, events }: Draft): CounterChange[] {
   return counterChanges(tenant.shapes, command.tenantId, movementsOf(events));
 }
 
 const NONE: readonly never[] = [];
 
-function idle(draft: Draft, repeat: boolean, refusal?: Refusal, fault?: Fault): Plan {
-  return { draft, events: NONE, changes: NONE, checks: NONE, asking: undefined, repeat, refusal, fault };
+function planOf({ command, situation, tenant, stream, ancestors }: Draft, parts: Partial<Plan>): Plan {
+  const { events = NONE, changes = NONE, checks = NONE, admission, repeat = false, refusal, fault } = parts;
+  return { command, situation, tenant, events, stream, ancestors, changes, checks, admission, repeat, refusal, fault };
 }
 
+/** The business rules: from a command and the state that it meets to events and checks, with no I/O. */
 export function decide(command: Command, situation: Situation): Plan {
   const draft = new Draft(command, situation);
   let outcome;
   try {
     outcome = run(draft, command);
   } catch (error) {
-    if (error instanceof Fault) return idle(draft, false, undefined, error);
+    if (error instanceof Fault) return planOf(draft, { fault: error });
     throw error;
   }
   const { events } = draft;
-  if (outcome === 'repeat') return idle(draft, true);
+  if (outcome === 'repeat') return planOf(draft, { repeat: true });
   if (outcome === 'done') {
     drawOnAncestors(draft);
     const changes = changesOf(draft);
-    return {
-      draft,
-      events,
-      changes,
-      checks: alertChecks(draft, changes),
-      asking: undefined,
-      repeat: false,
-      refusal: undefined,
-      fault: undefined,
-    };
+    return planOf(draft, { events, changes, checks: alertChecks(draft, changes) });
   }
-  if ('code' in outcome) return idle(draft, false, outcome);
+  if ('code' in outcome) return planOf(draft, { refusal: outcome });
   const changes = draft.stream?.status === 'settled' ? changesOf(draft) : outcome.changes;
-  return {
-    draft,
-    events,
-    changes,
-    checks: outcome.checks,
-    asking: outcome,
-    repeat: outcome.repeat,
-    refusal: undefined,
-    fault: undefined,
-  };
+  return planOf(draft, { events, changes, checks: outcome.checks, admission: outcome, repeat: outcome.repeat });
+}
+
+/** The plan of an admission, whose event now names the shadow rates that took nothing, so that no node corrects them later. */
+export function withShadowed(plan: Plan, shadowed: string[]): Plan {
+  const events = plan.events.map((event, index) =>
+    index === 0 ? ({ ...event, data: { ...event.data, shadowed } } as NewEvent) : event,
+  );
+  const own = events.filter(({ operationId }) => operationId === plan.command.operationId);
+  return { ...plan, events, stream: own.reduce(evolve, plan.situation.stream) };
 }

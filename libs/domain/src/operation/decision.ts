@@ -1,13 +1,13 @@
 import type { Decision } from '#contracts/answers';
 import { isSubjectName, type Attributes } from '#contracts/attributes';
 import { REASON_STATUS } from '#contracts/problem';
-import type { Asking } from './admit.js';
 import { formatAmount, max } from '../amounts.js';
 import { balanceOf } from '../limits/balance.js';
 import type { Check } from '../limits/check.js';
+import { fullnessOf, type Reading, stepsPassed } from '../limits/reading.js';
 import type { Admission } from './command.js';
-import type { Draft } from './draft.js';
-import { namedAttributes } from './operation.js';
+import type { Plan } from './decide.js';
+import { type Admitted, namedAttributes, type Operation } from './operation.js';
 import { codeOf, type Refusal } from '../limits/refusal.js';
 import { timestamp } from '../timestamp.js';
 
@@ -36,41 +36,44 @@ function begin(decision: Decision['decision'], command: Admission, policyVersion
   return answer;
 }
 
-function addFigures(answer: Decision, check: Check, taken: boolean, nowMs: number): void {
-  Object.assign(answer, balanceOf(check, taken && !check.fleeting, nowMs));
+function addFigures(answer: Decision, reading: Reading, taken: boolean, nowMs: number): void {
+  const { check } = reading;
+  Object.assign(answer, balanceOf(reading, taken && !check.givenBack, nowMs));
   answer.requested = formatAmount(check.rule.resource, max(check.amount, 0n));
 }
 
 export function refused(command: Admission, refusal: Refusal, policyVersion: number, nowMs: number): Decision {
-  const { code, check } = refusal;
+  const { code, reading } = refusal;
   const answer = begin(REASON_STATUS[code] === 429 ? 'DEFER' : 'DENY', command, policyVersion);
   answer.reason_code = code;
   answer.detail = refusal.detail;
   answer.rule_id = refusal.ruleId;
   answer.halt_id = refusal.haltId;
   answer.retry_after_ms = refusal.retryAfterMs;
-  if (check && isVisible(check, command)) addFigures(answer, check, false, nowMs);
+  if (reading && isVisible(reading.check, command)) addFigures(answer, reading, false, nowMs);
   return Object.assign(answer, refusal.figures);
 }
 
-/** The check with the smallest share of its room left, among those that the request draws on if there are any. */
-function tightest(checks: readonly Check[], command: Admission): Check | undefined {
-  let found: Check | undefined;
-  let fullest = -Infinity;
-  for (const check of checks) {
-    if (check.unchecked || check.rule.shadow || !isVisible(check, command)) continue;
-    const share = check.fullness;
-    const fullness = check.rule.shape.kind === 'ceiling' ? -2 : check.amount > 0n ? share : Math.min(share, 1) - 1.5;
-    if (fullness > fullest) [found, fullest] = [check, fullness];
+/** The limit with the smallest share of its room left, among those that the request draws on if there are any. */
+function tightest(readings: readonly Reading[], command: Admission): Reading | undefined {
+  let found: Reading | undefined;
+  let highest = -Infinity;
+  for (const reading of readings) {
+    const { check } = reading;
+    if (reading.unchecked || check.rule.shadow || !isVisible(check, command)) continue;
+    const share = fullnessOf(reading);
+    const rank = check.rule.shape.kind === 'ceiling' ? -2 : check.amount > 0n ? share : Math.min(share, 1) - 1.5;
+    if (rank > highest) [found, highest] = [reading, rank];
   }
   return found;
 }
 
-function addNotices(answer: Decision, check: Check, repeat: boolean): void {
+function addNotices(answer: Decision, reading: Reading, repeat: boolean): void {
+  const { check } = reading;
   const { rule } = check;
-  if (check.unchecked) (answer.unchecked ??= []).push(rule.id);
+  if (reading.unchecked) (answer.unchecked ??= []).push(rule.id);
   if ((rule.enforcing && !rule.alerts && rule.steps.length === 1) || (check.amount <= 0n && !repeat)) return;
-  const passed = check.passed();
+  const passed = stepsPassed(reading);
   if (rule.shadow) {
     const refuses = passed.some((step) => step.action !== 'warn' && (step.isLimit || step.action !== 'degrade'));
     if (refuses) (answer.shadow ??= []).push({ rule_id: rule.id, reason_code: codeOf(check) });
@@ -83,19 +86,19 @@ function addNotices(answer: Decision, check: Check, repeat: boolean): void {
   }
 }
 
-export function allowed(draft: Draft, { admitted, checks, repeat }: Asking): Decision {
-  const command = draft.command as Admission;
-  const { expiresAtMs, position } = draft.operation;
+export function allowed(plan: Plan, admitted: Admitted, readings: readonly Reading[], position: number): Decision {
+  const command = plan.command as Admission;
+  const { expiresAtMs } = plan.stream as Operation;
   const answer = begin(admitted.degraded_from === undefined ? 'ALLOW' : 'DEGRADE', command, admitted.policy_version);
   if (admitted.obligations) answer.obligations.push(...admitted.obligations);
-  const check = tightest(checks, command);
-  if (check) addFigures(answer, check, !answer.dry_run, draft.situation.nowMs);
+  const shown = tightest(readings, command);
+  if (shown) addFigures(answer, shown, !answer.dry_run, plan.situation.nowMs);
   answer.reserved = admitted.estimate;
   answer.dimensions = pickAttributes(namedAttributes(admitted), 'dimensions');
   if (!answer.dry_run) {
     answer.expires_at = timestamp(expiresAtMs);
     answer.position = position;
   }
-  for (const each of checks) addNotices(answer, each, repeat);
+  for (const reading of readings) addNotices(answer, reading, plan.repeat);
   return answer;
 }

@@ -1,18 +1,24 @@
-import type { Asking } from './admit.js';
+import { type Reading, refuses, stepsPassed } from '../limits/reading.js';
+import type { PendingAdmission } from './admit.js';
 import type { Degrading } from './draft.js';
 
 /**
  * What a refused admission tries next, if anything: the substitute of the highest degrade step that it passed, and when
- * substitutes run out, its own model once more as if it were not degradable. Each try spends a model, so none can loop.
+ * substitutes run out, its own model once more as if it were not degradable. No substitute is tried twice.
  */
-export function degradeFurther(asking: Asking | undefined, sofar: Degrading | undefined): Degrading | undefined {
-  if (sofar?.spent === 'all') return undefined;
-  const steps = (asking?.checks ?? []).filter((check) => check.refuses).flatMap((check) => check.passed());
-  const substitutes = steps
+export function degradeFurther(
+  admission: PendingAdmission | undefined,
+  readings: readonly Reading[],
+  soFar: Degrading | undefined,
+): Degrading | undefined {
+  if (soFar?.tried === 'all') return undefined;
+  const substitutes = readings
+    .filter(refuses)
+    .flatMap(stepsPassed)
     .toSorted((a, b) => a.at - b.at)
-    .flatMap(({ to }) => (to !== undefined && asking?.canDegradeTo(to) ? [to] : []));
+    .flatMap(({ to }) => (to !== undefined && admission?.canDegradeTo(to) ? [to] : []));
   const model = substitutes.at(-1);
-  if (!asking || model === undefined) return sofar && { model: undefined, spent: 'all' };
-  const refused = asking.admitted.attributes.model ?? asking.admitted.group ?? '';
-  return { model, spent: [...(sofar?.spent ?? []), refused, ...substitutes] };
+  if (!admission || model === undefined) return soFar && { model: undefined, tried: 'all' };
+  const refused = admission.admitted.attributes.model ?? admission.admitted.group ?? '';
+  return { model, tried: [...(soFar?.tried ?? []), refused, ...substitutes] };
 }

@@ -9,9 +9,10 @@ export interface Degrading {
   /** The substitute being tried, if any. */
   readonly model: string | undefined;
   /** Models that cannot be substituted (again); `all` once the request is to be treated as not degradable. */
-  readonly spent: readonly string[] | 'all';
+  readonly tried: readonly string[] | 'all';
 }
 
+/** All that a command is decided on. */
 export interface Situation {
   readonly control: Control;
   readonly nowMs: number;
@@ -22,7 +23,7 @@ export interface Situation {
   readonly degrading: Degrading | undefined;
 }
 
-/** The events that one command is about to write, and the state that they lead to. */
+/** Gathers the events of one command, and the state that they lead to. It does not outlive the call to `decide`. */
 export class Draft {
   readonly events: NewEvent[] = [];
   readonly tenant: Tenant;

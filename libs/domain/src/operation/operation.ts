@@ -24,9 +24,9 @@ export interface Stream {
   readonly tenantId: string;
   readonly operationId: string;
   readonly version: number;
-  /** Of its last event; set once that is committed. */
-  position: number;
-  /** Of the commands that it has taken. */
+  /** The position of its last event, or 0 until that is committed. */
+  readonly position: number;
+  /** The fingerprints of the commands that it has taken, by which a repeat is known. */
   readonly fingerprints: readonly string[];
   readonly reserved: EventData<'Reserved'> | undefined;
   readonly reservedAtMs: number;
@@ -96,14 +96,15 @@ const STATUS_AFTER: Partial<Record<NewEvent['type'], Stream['status']>> = {
   Expired: 'expired',
 };
 
-export function evolve(stream: Stream | undefined, event: NewEvent): Stream {
+/** The state of a stream after one more event. */
+export function evolve(stream: Stream | undefined, event: NewEvent | StoredEvent): Stream {
   const { type, data } = event;
   const fingerprints = stream?.fingerprints ?? [];
   return {
     tenantId: event.tenantId,
     operationId: event.operationId,
     version: event.version,
-    position: 0,
+    position: 'position' in event ? event.position : 0,
     fingerprints: 'fingerprint' in data && data.fingerprint ? [...fingerprints, data.fingerprint] : fingerprints,
     reserved: type === 'Reserved' ? data : stream?.reserved,
     reservedAtMs: stream?.reservedAtMs ?? event.timeMs,
@@ -113,12 +114,6 @@ export function evolve(stream: Stream | undefined, event: NewEvent): Stream {
     attempts: attemptsAfter(stream?.attempts ?? [], event),
     drawn: type === 'Drawn' ? data.drawn : (stream?.drawn ?? NOTHING),
   };
-}
-
-export function restore(stream: Stream | undefined, event: StoredEvent): Stream {
-  const next = evolve(stream, event);
-  next.position = event.position;
-  return next;
 }
 
 /** What an operation still holds: its open attempts' estimates, or the part of an open envelope that is not drawn. */

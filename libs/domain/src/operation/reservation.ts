@@ -31,7 +31,7 @@ function countersOf({ tenantId, reserved, attempts }: Operation, tenant: Tenant)
   return counters;
 }
 
-export function reservationOf(operation: Operation, tenant: Tenant): Reservation {
+export function reservationOf(operation: Operation, tenant: Tenant, position = operation.position): Reservation {
   const { reserved, attempts } = operation;
   const orZero = (usage: Usage): Usage => (usage === NOTHING ? zeroed(reserved.estimate) : usage);
   let estimatedCost: bigint | undefined;
@@ -52,7 +52,7 @@ export function reservationOf(operation: Operation, tenant: Tenant): Reservation
     parent: reserved.parent,
     counters: countersOf(operation, tenant),
     expires_at: timestamp(operation.expiresAtMs),
-    position: operation.position,
+    position,
   };
 }
 

@@ -2,7 +2,7 @@ import type { Attributes } from '#contracts/attributes';
 import { DEFAULT_TTL_MS } from '#contracts/commands';
 import type { EventData } from '#contracts/events';
 import { Fault, invalid } from '#contracts/problem';
-import { admit, type Asking, readmit } from './admit.js';
+import { admit, type PendingAdmission, readmit } from './admit.js';
 import { pinned, sees } from '../policy/caller.js';
 import type { CommandOf } from './command.js';
 import { fingerprintOf } from './fingerprint.js';
@@ -38,7 +38,7 @@ function inherit(draft: Draft, { body, caller }: CommandOf<'reserve'>, own: Attr
   return { ...parent.reserved.attributes, ...own };
 }
 
-export function reserve(draft: Draft, command: CommandOf<'reserve'>): Asking | Refusal {
+export function reserve(draft: Draft, command: CommandOf<'reserve'>): PendingAdmission | Refusal {
   const { body, caller, tenantId } = command;
   const { control, nowMs, degrading } = draft.situation;
   const { envelope = false, settle = false, degradable = false } = body;
@@ -87,15 +87,11 @@ export function reserve(draft: Draft, command: CommandOf<'reserve'>): Asking | R
     fingerprint,
   };
   draft.emit({ type: 'Reserved', data });
-  const asking = admit(draft, data, quoted, { timeMs: nowMs, degradable, envelope, modelMayFollow: !settle });
-  if (settle && !('code' in asking)) {
+  const options = { timeMs: nowMs, degradable, envelope, settles: settle, modelMayFollow: !settle };
+  const admission = admit(draft, data, quoted, options);
+  if (settle && !('code' in admission)) {
     settleAsEstimated(draft);
     drawOnAncestors(draft);
-    for (const check of asking.checks) {
-      if (check.rule.shape.kind === 'total') check.uses = check.amount;
-      check.fleeting = check.rule.shape.kind === 'concurrency';
-      check.takes &&= !check.fleeting;
-    }
   }
-  return asking;
+  return admission;
 }

@@ -50,6 +50,12 @@ export class Grants {
     return [...this.byId.values()];
   }
 
+  /** The owners of the grants whose time is up, and whose unspent part has not been taken back yet. */
+  ownersDue(nowMs: number): Set<string> {
+    const expiring = nowMs < this.nextExpiryMs ? [] : [...this.expiring];
+    return new Set(expiring.filter(({ expires_at_ms: atMs = Infinity }) => atMs <= nowMs).map(({ owner }) => owner));
+  }
+
   /** How far the rule's limit is raised for this scope at this time. */
   raise(rule: Rule, tenantId: string, scope: Record<string, string>, timeMs: number): bigint {
     const owner = rule.shape.platform ? PLATFORM : tenantId;

@@ -77,7 +77,7 @@ export function compileRule(spec: RuleSpec, platform: boolean, ownerZone: string
 }
 
 /** The highest level that has not passed the step. */
-export function boundOf(step: Step, capacity: bigint): bigint {
+export function thresholdOf(step: Step, capacity: bigint): bigint {
   if (step.at === 1) return capacity;
   const scaled = Math.round(step.at * FRACTION_SCALE);
   // A fraction that no decimal gives, such as a third, is rounded up, so that a third of 3 is 1.

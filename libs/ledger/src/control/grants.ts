@@ -4,7 +4,8 @@ import { PLATFORM } from '#contracts/events';
 import { Fault, invalid } from '#contracts/problem';
 import { quantityProblem } from '#contracts/usage';
 import { formatAmount } from '#domain/amounts';
-import { Check } from '#domain/limits/check';
+import { type Check, checkOf } from '#domain/limits/check';
+import { levelOf, readTotals } from '#domain/limits/reading';
 import type { Control } from '#domain/policy/control';
 import { digest } from '#domain/digest';
 import type { Grant } from '#domain/policy/grants';
@@ -13,7 +14,7 @@ import { Series } from '#domain/limits/series';
 import { scopeOf } from '#domain/limits/shape';
 import type { Log } from '../log.js';
 
-/** Many grants can expire at the same time. This bounds the size of one append of expiries. */
+/** Writes wait for their tenant's grants that are due, and all the grants of a promotion end together. */
 const EXPIRIES_AT_ONCE = 500;
 
 function findRule(control: Control, tenantId: string, ruleId: string): Rule | undefined {
@@ -22,16 +23,17 @@ function findRule(control: Control, tenantId: string, ruleId: string): Rule | un
     .rules.find(({ id, shape }) => id === ruleId && (tenantId !== PLATFORM || shape.platform));
 }
 
-function checkOf(log: Log, rule: Rule, scope: Record<string, string>, timeMs: number): Check {
+function checkFor(log: Log, rule: Rule, scope: Record<string, string>, timeMs: number): Check {
   const tenantId = scope.tenant_id ?? PLATFORM;
-  return new Check(rule, tenantId, scope, new Series(rule.shape, tenantId, scope), timeMs, log.control.grants);
+  const series = new Series(rule.shape, tenantId, scope);
+  return checkOf({ rule, tenantId, attributes: scope, series, timeMs }, log.control.grants);
 }
 
-async function readLevels(log: Log, checks: readonly Check[]): Promise<void> {
-  const durable = checks.filter((check) => check.durable);
-  if (durable.length === 0) return;
-  const { totals } = await log.read(new Set(durable.flatMap((check) => check.counters)));
-  for (const check of durable) check.read(totals);
+/** Reads the checks' totals together, and gives the level of any of them. */
+async function readLevels(log: Log, checks: readonly Check[]): Promise<(check: Check) => bigint> {
+  const counters = new Set(checks.flatMap((check) => check.totals));
+  const totals = counters.size === 0 ? new Map() : (await log.read(counters)).totals;
+  return (check) => levelOf(readTotals(check, totals));
 }
 
 function checkedScope(rule: Rule, tenantId: string, given: Record<string, string>): Record<string, string> {
@@ -81,9 +83,9 @@ export class GrantService {
       if ((expiresAtMs ?? Infinity) <= log.clock()) throw invalid({ field: 'expires_at', message: 'is in the past' });
       const scope = checkedScope(rule, tenantId, body.scope ?? {});
       const { resource } = rule;
-      const check = checkOf(log, rule, scope, log.clock());
-      await readLevels(log, [check]);
-      const level = formatAmount(resource, check.used + check.held);
+      const check = checkFor(log, rule, scope, log.clock());
+      const levelFor = await readLevels(log, [check]);
+      const level = formatAmount(resource, levelFor(check));
       const data = {
         grant_id,
         rule_id,
@@ -123,16 +125,16 @@ export async function expireGrants(log: Log): Promise<void> {
         const rule = findRule(control, due.owner, due.rule_id);
         return {
           due,
-          check: rule?.resource === due.resource ? checkOf(log, rule, due.scope, due.grantedAtMs) : undefined,
+          check: rule?.resource === due.resource ? checkFor(log, rule, due.scope, due.grantedAtMs) : undefined,
         };
       });
-      await readLevels(
+      const levelFor = await readLevels(
         log,
         expiring.flatMap(({ check }) => check ?? []),
       );
       return expiring.map(({ due, check }) => {
         const { spent, spentTo } = check
-          ? control.grants.spentOf(due, check.rule, check.used + check.held)
+          ? control.grants.spentOf(due, check.rule, levelFor(check))
           : { spent: 0n, spentTo: 0n };
         const data = {
           grant_id: due.grant_id,

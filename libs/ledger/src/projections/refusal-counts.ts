@@ -39,8 +39,8 @@ function keyOf({ tenant_id, rule_id, reason_code, shadow, scope, attributes }: K
 }
 
 function attributesOf(command: Admission, plan: Plan | undefined): Attributes {
-  if (plan?.asking) return plan.asking.admitted.attributes;
-  const inherited = (plan?.draft.stream ?? plan?.draft.ancestors[0])?.reserved?.attributes;
+  if (plan?.admission) return plan.admission.admitted.attributes;
+  const inherited = (plan?.stream ?? plan?.ancestors[0])?.reserved?.attributes;
   const subject = command.name === 'reserve' ? command.body.subject : undefined;
   return { ...inherited, ...subject, ...command.body.dimensions, ...command.caller?.pin };
 }

@@ -1,65 +1,120 @@
-import type { Counters, RateCorrection } from '#redis/counters';
-import type { Log } from '../log.js';
+import type { Check } from '#domain/limits/check';
+import type { Total } from '#domain/limits/counter-changes';
+import { isShadowed, levelOf, type Reading } from '#domain/limits/reading';
+import type { Candidate, Verdict } from '#redis/admit-call';
+import { type Counters, PLATFORM_GROUP, type RateCorrection } from '#redis/counters';
+import { refundsOf } from './rate-corrections.js';
 
-const MAX_DELAY_MS = 20;
-
-/** The rates that got something back, each with how much of it had been taken by requests that did not commit. */
-export type Refunds = ReadonlyMap<string, bigint>;
-
-export function refundsIn(publications: readonly RateCorrection[][]): Refunds {
-  const refunds = new Map<string, bigint>();
-  for (const corrections of publications) {
-    for (const { gauge, change, undoes } of corrections)
-      if (change < 0n) refunds.set(gauge, (refunds.get(gauge) ?? 0n) - (undoes ? change : 0n));
-  }
-  return refunds;
+/** What Redis has said of one request, over all the groups that hold its counters. */
+export interface Answer {
+  /** No group that answered has refused it. */
+  readonly fits: boolean;
+  readonly rates: readonly Reading[];
+  /** The checks whose amounts were taken from rates. */
+  readonly taken: readonly Check[];
+  /** The checks that Redis could not be asked about. */
+  readonly unanswered: readonly Check[];
 }
 
-/** What is on its way to Redis. Under load several batches' news goes in one call, and a busy total is sent once. */
-export class Outbox {
-  private levels = new Map<string, [counter: string, level: bigint, position: number]>();
-  private corrections: RateCorrection[] = [];
-  private readonly watches = new Set<RateCorrection[][]>();
-  private position = 0;
-  /** The control state that the contents belong to, which a new epoch replaces. */
-  private control: unknown;
-  private timer: NodeJS.Timeout | undefined;
+/** What Redis must be told after an append. */
+export interface Update {
+  /** The log's position, and the true totals there. 0 and none if the append changed nothing. */
+  readonly position: number;
+  readonly totals: ReadonlyMap<string, Total>;
+  readonly corrections: readonly RateCorrection[];
+  /** The lane, if its batch has ended. */
+  readonly lane: string | undefined;
+}
 
+const NOT_ASKED: Answer = { fits: true, rates: [], taken: [], unanswered: [] };
+
+function takenBy({ takes }: Candidate, { fits, rates }: Verdict): Check[] {
+  return takes && fits ? rates.filter((rate) => rate.check.takes && !isShadowed(rate)).map(({ check }) => check) : [];
+}
+
+function merge(a: Answer, b: Answer): Answer {
+  if (a === NOT_ASKED) return b;
+  return {
+    fits: a.fits && b.fits,
+    rates: [...a.rates, ...b.rates],
+    taken: [...a.taken, ...b.taken],
+    unanswered: [...a.unanswered, ...b.unanswered],
+  };
+}
+
+function* levelsOf(totals: ReadonlyMap<string, Total>): Generator<[string, bigint]> {
+  for (const [counter, total] of totals) yield [counter, levelOf(total)];
+}
+
+/** Keeps Redis in step with the log: takes from rates before an append, and afterwards sends it what came of that. */
+export class RedisSync {
   constructor(
-    private readonly log: Log,
     private readonly counters: Counters,
+    private readonly clock: () => number,
   ) {}
 
-  add(position: number, levels: readonly [string, bigint][], corrections: readonly RateCorrection[]): void {
-    if (this.control !== this.log.control) this.flush();
-    this.control = this.log.control;
-    for (const [counter, level] of levels) {
-      if ((this.levels.get(counter)?.[2] ?? 0) <= position) this.levels.set(counter, [counter, level, position]);
+  /**
+   * On Redis Cluster a tenant's counters and the platform's are in different groups. The tenants' groups are asked first,
+   * so that a request that its own tenant refuses takes nothing from the rates that all share.
+   */
+  async admit(lane: string, nowMs: number, candidates: readonly Candidate[]): Promise<Answer[]> {
+    const answers = candidates.map(() => NOT_ASKED);
+    const groups = this.byGroup(candidates);
+    const ask = async ([group, checksByIndex]: [string, Map<number, Check[]>]): Promise<void> => {
+      const parts = [...checksByIndex].map(([index, checks]) => {
+        const { takes, skipsCopies } = candidates[index] as Candidate;
+        return { index, checks, skipsCopies, takes: takes && answers[index]?.fits === true };
+      });
+      const answered = await this.askGroup(group, lane, nowMs, parts);
+      for (const [at, { index }] of parts.entries())
+        answers[index] = merge(answers[index] as Answer, answered[at] as Answer);
+    };
+    const platform = groups.get(PLATFORM_GROUP);
+    groups.delete(PLATFORM_GROUP);
+    if (groups.size > 0) await Promise.all([...groups].map(ask));
+    if (platform) await ask([PLATFORM_GROUP, platform]);
+    return answers;
+  }
+
+  /** It waits for no reply: the node's next call follows on the same connection, and so sees all of this. */
+  update({ position, totals, corrections, lane }: Update): void {
+    void this.counters.publish({ nowMs: this.clock(), position, levels: levelsOf(totals), corrections, lane });
+  }
+
+  /** Replaces copies that have proved wrong with the totals at a position, even if they claim a later one. */
+  overwrite(position: number, totals: ReadonlyMap<string, Total>): Promise<void> {
+    return this.counters.publish({ nowMs: this.clock(), position, levels: levelsOf(totals), forced: true });
+  }
+
+  /** For each group, the checks that each candidate has there. */
+  private byGroup(candidates: readonly Candidate[]): Map<string, Map<number, Check[]>> {
+    const groups = new Map<string, Map<number, Check[]>>();
+    for (const [index, { checks }] of candidates.entries()) {
+      for (const check of checks) {
+        const name = this.counters.groupOfLimit(check);
+        let group = groups.get(name);
+        if (!group) groups.set(name, (group = new Map()));
+        if (!group.get(index)?.push(check)) group.set(index, [check]);
+      }
     }
-    for (const correction of corrections) this.corrections.push(correction);
-    this.position = Math.max(this.position, position);
-    this.timer ??= setTimeout(this.flush, MAX_DELAY_MS);
+    return groups;
   }
 
-  /** Collects, until `unwatch`, the corrections that a call to Redis made now would not see, whichever batch they are from. */
-  watch(): RateCorrection[][] {
-    const unseen = [this.corrections];
-    this.watches.add(unseen);
-    return unseen;
+  private async askGroup(group: string, lane: string, nowMs: number, parts: readonly Candidate[]): Promise<Answer[]> {
+    // By the time that an overdue reply comes, the requests have been answered without it.
+    const giveBack = (late: Verdict[]): void => {
+      const taken = parts.flatMap((part, index) => takenBy(part, late[index] as Verdict));
+      void this.counters.publish({ nowMs, position: 0, corrections: refundsOf(taken, nowMs), lane });
+    };
+    const verdicts = await this.counters.admit(group, lane, nowMs, parts, giveBack);
+    return parts.map((part, index) => {
+      const verdict = verdicts?.[index];
+      if (verdict) return { fits: verdict.fits, rates: verdict.rates, taken: takenBy(part, verdict), unanswered: [] };
+      // A Redis that is out of memory has answered, and lacks only room for the rates: the guard decides the totals.
+      return {
+        ...NOT_ASKED,
+        unanswered: verdicts === null ? part.checks.filter(({ rule }) => rule.rate) : part.checks,
+      };
+    });
   }
-
-  unwatch(unseen: RateCorrection[][]): void {
-    this.watches.delete(unseen);
-  }
-
-  /** It waits for no answer: the node's next call follows on the same connection. */
-  readonly flush = (): void => {
-    if (!this.timer) return;
-    clearTimeout(this.timer);
-    const { log, position, levels, corrections } = this;
-    [this.timer, this.position, this.levels, this.corrections] = [undefined, 0, new Map(), []];
-    for (const unseen of this.watches) unseen.push(this.corrections);
-    if (this.control === log.control)
-      void this.counters.publish({ nowMs: log.clock(), position, levels: levels.values(), corrections });
-  };
 }

@@ -1,5 +1,5 @@
 import { isAdmission } from '#domain/operation/command';
-import type { Job } from './request.js';
+import type { Queued, Request } from './request.js';
 
 export interface QueueLimits {
   /** Admissions in progress, over all tenants and for any one. */
@@ -18,7 +18,7 @@ export const QUEUE_LIMITS: QueueLimits = {
 };
 
 /** Jobs of one kind. Each tenant's are in order, and tenants take turns. */
-class Turns {
+class Turns<Job extends Queued> {
   private readonly lines = new Map<string, Job[]>();
   private readonly openByTenant = new Map<string, number>();
   size = 0;
@@ -43,8 +43,9 @@ class Turns {
   }
 
   push(job: Job, first: boolean): void {
-    const line = this.lines.get(job.command.tenantId);
-    if (!line) this.lines.set(job.command.tenantId, [job]);
+    const { tenantId } = job.request.command;
+    const line = this.lines.get(tenantId);
+    if (!line) this.lines.set(tenantId, [job]);
     else if (first) line.unshift(job);
     else line.push(job);
     this.size++;
@@ -70,9 +71,9 @@ class Turns {
 }
 
 /** Bounds the work that a node has accepted, and hands it out fairly. */
-export class Queue {
-  private readonly admissions: Turns;
-  private readonly reports: Turns;
+export class FairQueue<Job extends Queued> {
+  private readonly admissions: Turns<Job>;
+  private readonly reports: Turns<Job>;
 
   constructor(limits: QueueLimits) {
     this.admissions = new Turns(limits.admissions, limits.tenantAdmissions);
@@ -84,22 +85,22 @@ export class Queue {
     return this.admissions.size + this.reports.size;
   }
 
-  /** Jobs accepted and not yet answered, wherever they are. */
+  /** Requests accepted and not yet answered, wherever they are. */
   get open(): number {
     return this.admissions.open + this.reports.open;
   }
 
-  hasRoomFor(job: Job): boolean {
-    return this.turnsOf(job).hasRoomFor(job.command.tenantId);
+  hasRoomFor(request: Request): boolean {
+    return this.turnsOf(request).hasRoomFor(request.command.tenantId);
   }
 
-  /** Counts a job in (1) or out (-1). */
-  count(job: Job, change: 1 | -1): void {
-    this.turnsOf(job).count(job.command.tenantId, change);
+  /** Counts a request in (1) or out (-1). */
+  count(request: Request, change: 1 | -1): void {
+    this.turnsOf(request).count(request.command.tenantId, change);
   }
 
   push(job: Job, first = false): void {
-    this.turnsOf(job).push(job, first);
+    this.turnsOf(job.request).push(job, first);
   }
 
   /** Up to `limit` reports, then as many admissions, and of each no more than the `share` of those waiting. */
@@ -110,7 +111,7 @@ export class Queue {
     return jobs;
   }
 
-  private turnsOf({ command }: Job): Turns {
+  private turnsOf({ command }: Request): Turns<Job> {
     return isAdmission(command) ? this.admissions : this.reports;
   }
 }

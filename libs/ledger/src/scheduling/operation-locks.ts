@@ -1,42 +1,45 @@
 import { isAdmission } from '#domain/operation/command';
-import type { Job } from './request.js';
+import type { Queued, Request } from './request.js';
 
-/** One command at a time for each operation, or for each tree of envelopes. The others wait here, out of their neighbours' way. */
-export class Claims {
+/** Lets one request at a time work on each operation, or on each tree of envelopes. The others wait here in line. */
+export class OperationLocks<Job extends Queued> {
+  /** A key is present while it is locked. */
   private readonly lines = new Map<string, Job[] | undefined>();
+  private readonly held = new Map<Request, string>();
 
   constructor(private readonly resume: (job: Job) => void) {}
 
-  /** If the key is taken, the job is resumed when it has been handed the key. Reports go first, so contention never starves one. */
-  claim(key: string, job: Job): boolean {
-    if (job.claim === key) return true;
-    this.release(job);
+  /** If another request has the lock, the job is resumed once it has been handed it. Reports go ahead of admissions. */
+  acquire(key: string, job: Job): boolean {
+    const { request } = job;
+    if (this.held.get(request) === key) return true;
+    this.release(request);
     if (!this.lines.has(key)) {
       this.lines.set(key, undefined);
-      job.claim = key;
+      this.held.set(request, key);
       return true;
     }
     const line = this.lines.get(key) ?? [];
-    const firstAdmission = isAdmission(job.command) ? -1 : line.findIndex(({ command }) => isAdmission(command));
-    line.splice(firstAdmission < 0 ? line.length : firstAdmission, 0, job);
+    const place = isAdmission(request.command) ? -1 : line.findIndex((other) => isAdmission(other.request.command));
+    line.splice(place < 0 ? line.length : place, 0, job);
     this.lines.set(key, line);
     return false;
   }
 
-  release(job: Job): void {
-    const key = job.claim;
+  release(request: Request): void {
+    const key = this.held.get(request);
     if (key === undefined) return;
-    job.claim = undefined;
+    this.held.delete(request);
     const next = this.lines.get(key)?.shift();
     if (!next) {
       this.lines.delete(key);
       return;
     }
-    next.claim = key;
+    this.held.set(next.request, key);
     this.resume(next);
   }
 
-  /** Takes out every job that waits for a key. */
+  /** Takes out every job that waits for a lock. */
   evict(): Job[] {
     return [...this.lines.values()].flatMap((line) => line?.splice(0) ?? []);
   }

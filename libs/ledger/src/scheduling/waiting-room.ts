@@ -1,116 +1,126 @@
-import type { Check } from '#domain/limits/check';
-import type { Admission } from '#domain/operation/command';
+import { type Check, isTooLarge } from '#domain/limits/check';
 import type { Refusal } from '#domain/limits/refusal';
-import { type Job, WouldWait } from './request.js';
+import type { Admission } from '#domain/operation/command';
+import { type Queued, type Request, WouldWait } from './request.js';
 
 const MAX_WAITING = 10_000;
 const MAX_LINE = 1000;
 
-/** A permit or a hold may be freed on any node at any moment, so the head of a line looks again this often. */
+/** A permit or a hold may be freed on any node at any moment, so the head of a line is tried again this often. */
 const POLL_MS = 25;
 const MAX_SLEEP_MS = 250;
 
-interface Place {
+interface Waiter<Job> {
   readonly lineName: string;
   readonly deadline: NodeJS.Timeout;
-  nap: NodeJS.Timeout | undefined;
-  /** It is not in the write path just now. */
-  asleep: boolean;
+  timedOut: boolean;
+  nextTry: NodeJS.Timeout | undefined;
+  /** Undefined while the request is in the write path. */
+  sleeping: Job | undefined;
 }
 
-/** How much longer the job may wait on this check: the caller's `wait_ms`, within the rule's `max_wait` if it throttles. */
-function patienceMs(job: Job, { stop }: Check): number {
-  const { wait_ms: waitMs } = (job.command as Admission).body;
-  const allowedMs = stop?.action === 'throttle' ? Math.min(waitMs ?? Infinity, stop.maxWaitMs) : (waitMs ?? 0);
-  return job.impatient || allowedMs === 0 ? 0 : job.arrivedMs + allowedMs - performance.now();
-}
+/** A request that a threshold holds back has a line of its own, or it would block those that the room is kept for. */
+const lineOf = ({ counter, stop }: Check): string => `${stop?.at} ${counter}`;
 
-/** Work that a threshold holds back has a line of its own, or it would block the work that the room is kept for. */
-const lineOf = ({ gauge, stop }: Check): string => `${stop?.at} ${gauge}`;
-
-/** Admissions that wait for room: one line for each gauge, first come first served. Only a line's head is tried. */
-export class WaitingRoom {
-  private readonly lines = new Map<string, Set<Job>>();
-  private readonly places = new Map<Job, Place>();
+/** Admissions that wait for room: one line for each counter, first come first served. Only a line's head is tried. */
+export class WaitingRoom<Job extends Queued> {
+  private readonly lines = new Map<string, Set<Request>>();
+  private readonly waiters = new Map<Request, Waiter<Job>>();
   private closed = false;
 
   constructor(
-    private readonly retry: (job: Job) => void,
-    private readonly handBack: (job: Job, answer: WouldWait) => void,
+    private readonly resume: (job: Job) => void,
+    private readonly handBack: (request: Request, answer: WouldWait) => void,
   ) {}
 
-  /** Puts a newcomer behind those who already wait for one of its gauges. */
+  get size(): number {
+    return this.waiters.size;
+  }
+
+  has(request: Request): boolean {
+    return this.waiters.has(request);
+  }
+
+  /** Puts a newcomer behind those who already wait for one of its counters. */
   queueBehindOthers(job: Job, checks: readonly Check[]): boolean {
-    if (this.lines.size === 0 || this.places.has(job)) return false;
-    return checks.some(
-      (check) => check.bound !== undefined && this.lines.has(lineOf(check)) && this.join(job, check, POLL_MS),
-    );
+    if (this.lines.size === 0 || this.has(job.request)) return false;
+    return checks.some((check) => check.stop && this.lines.has(lineOf(check)) && this.join(job, check, POLL_MS));
   }
 
   /** Takes a refused job if waiting can help it in time. */
-  hold(job: Job, { check, code, retryAfterMs = Infinity }: Refusal): boolean {
-    if (!check || check.hopeless) return false;
-    const unforeseeable = code === 'concurrency_exceeded' || (check.durable && check.stop?.action === 'throttle');
-    if (!unforeseeable && retryAfterMs > patienceMs(job, check)) return false;
+  hold(job: Job, { reading, code, retryAfterMs = Infinity }: Refusal): boolean {
+    if (!reading || isTooLarge(reading.check)) return false;
+    const { check } = reading;
+    const unforeseeable = code === 'concurrency_exceeded' || (!check.rule.rate && check.stop?.action === 'throttle');
+    if (!unforeseeable && retryAfterMs > this.timeLeftMs(job.request, check)) return false;
     return this.join(job, check, unforeseeable ? POLL_MS : Math.min(retryAfterMs, MAX_SLEEP_MS));
   }
 
-  /** Gives the job's place to the next in line. */
-  leave(job: Job): void {
-    const place = this.places.get(job);
-    const line = place && this.lines.get(place.lineName);
-    if (!place || !line) return;
-    clearTimeout(place.deadline);
-    clearTimeout(place.nap);
+  /** Gives the request's place, if it has one, to the next in line. */
+  leave(request: Request): void {
+    const waiter = this.waiters.get(request);
+    const line = waiter && this.lines.get(waiter.lineName);
+    if (!waiter || !line) return;
+    clearTimeout(waiter.deadline);
+    clearTimeout(waiter.nextTry);
     const [head] = line;
-    this.places.delete(job);
-    line.delete(job);
+    this.waiters.delete(request);
+    line.delete(request);
     const [next] = line;
-    if (!next) this.lines.delete(place.lineName);
-    else if (head === job) this.wake(next);
+    if (!next) this.lines.delete(waiter.lineName);
+    else if (head === request) this.wake(next);
   }
 
   /** Gives everyone a last try, and takes no more. */
   close(): void {
     this.closed = true;
-    for (const job of this.places.keys()) this.wake(job);
+    for (const request of this.waiters.keys()) this.wake(request);
   }
 
-  private join(job: Job, check: Check, napMs: number): boolean {
-    const leftMs = patienceMs(job, check);
+  /** How much longer the request may wait: the caller's `wait_ms`, within the rule's `max_wait` if it throttles. */
+  private timeLeftMs(request: Request, { stop }: Check): number {
+    const { wait_ms: waitMs } = (request.command as Admission).body;
+    const allowedMs = stop?.action === 'throttle' ? Math.min(waitMs ?? Infinity, stop.maxWaitMs) : (waitMs ?? 0);
+    if (allowedMs === 0 || this.waiters.get(request)?.timedOut) return 0;
+    return request.arrivedMs + allowedMs - performance.now();
+  }
+
+  private join(job: Job, check: Check, sleepMs: number): boolean {
+    const { request } = job;
+    const leftMs = this.timeLeftMs(request, check);
     if (leftMs <= 0 || this.closed) return false;
-    if (job.handBack) {
-      this.handBack(job, new WouldWait(Math.ceil(leftMs)));
+    if (request.handBack) {
+      this.handBack(request, new WouldWait(Math.ceil(leftMs)));
       return true;
     }
     const lineName = lineOf(check);
-    if (this.places.get(job)?.lineName !== lineName) this.leave(job);
-    const line = this.lines.get(lineName) ?? new Set<Job>();
-    let place = this.places.get(job);
-    if (!place) {
-      if (this.places.size >= MAX_WAITING || line.size >= MAX_LINE) return false;
-      const deadline = setTimeout(() => {
-        job.impatient = true;
-        this.wake(job);
-      }, leftMs);
-      this.places.set(job, (place = { lineName, deadline, nap: undefined, asleep: true }));
-      this.lines.set(lineName, line.add(job));
-    }
-    job.waited = true;
-    job.rounds = 0;
-    job.retriedForRefunds = false;
-    job.degrading = undefined;
-    place.asleep = true;
+    if (this.waiters.get(request)?.lineName !== lineName) this.leave(request);
+    const line = this.lines.get(lineName) ?? new Set<Request>();
+    if (!this.has(request) && (this.size >= MAX_WAITING || line.size >= MAX_LINE)) return false;
+    const waiter = this.waiters.get(request) ?? this.register(request, lineName, leftMs);
+    this.lines.set(lineName, line.add(request));
+    waiter.sleeping = job;
     const [head] = line;
-    if (head === job) place.nap = setTimeout(() => this.wake(job), napMs);
+    if (head === request) waiter.nextTry = setTimeout(() => this.wake(request), sleepMs);
     return true;
   }
 
-  private wake(job: Job): void {
-    const place = this.places.get(job);
-    if (!place?.asleep) return;
-    place.asleep = false;
-    clearTimeout(place.nap);
-    this.retry(job);
+  private register(request: Request, lineName: string, leftMs: number): Waiter<Job> {
+    const deadline = setTimeout(() => {
+      waiter.timedOut = true;
+      this.wake(request);
+    }, leftMs);
+    const waiter: Waiter<Job> = { lineName, deadline, timedOut: false, nextTry: undefined, sleeping: undefined };
+    this.waiters.set(request, waiter);
+    return waiter;
+  }
+
+  private wake(request: Request): void {
+    const waiter = this.waiters.get(request);
+    const job = waiter?.sleeping;
+    if (!job) return;
+    waiter.sleeping = undefined;
+    clearTimeout(waiter.nextTry);
+    this.resume(job);
   }
 }

@@ -1,11 +1,19 @@
 import { max } from '#domain/amounts';
 import { counterChanges } from '#domain/limits/counter-changes';
 import { movementsOf } from '#domain/limits/movements';
+import { levelOf } from '#domain/limits/reading';
 import { scanEvents } from '#postgres/read-events';
-import { type Mismatch, mismatches } from '../projections/copies.js';
+import type { Copy } from '#redis/counters';
 import type { Ledger } from '../ledger.js';
 import type { Finding } from './verifier.js';
 import { copyFinding, ruleOfCounter } from './counter-findings.js';
+
+/** A copy in Redis that is not what its total was when that was read, later, at `position`. */
+interface Mismatch {
+  readonly copy: Copy;
+  readonly total: bigint;
+  readonly position: number;
+}
 
 /** Mismatches held in memory for one read of the log. */
 const MAX_SUSPECTS = 50_000;
@@ -37,16 +45,18 @@ async function* wrongOnes({ database, log }: Ledger, suspects: readonly Mismatch
   }
 }
 
-/** The copies in Redis that say something that their totals never did. `met` is told of those that are behind, too. */
-export async function* wrongCopies(
-  ledger: Ledger,
-  met?: (found: Mismatch[]) => Promise<void>,
-): AsyncGenerator<Finding> {
+/** The copies in Redis that say something that their totals never did. With `repair`, all that differ are overwritten. */
+export async function* wrongCopies(ledger: Ledger, repair: boolean): AsyncGenerator<Finding> {
   const suspects: Mismatch[] = [];
   for await (const copies of ledger.counters.copies()) {
-    const found = await mismatches(ledger, copies);
-    await met?.(found);
-    if (suspects.push(...found) >= MAX_SUSPECTS) yield* wrongOnes(ledger, suspects.splice(0));
+    const { totals, position } = await ledger.log.read(copies.map(({ counter }) => counter));
+    for (const copy of copies) {
+      const total = levelOf(totals.get(copy.counter) ?? { used: 0n, held: 0n });
+      if (max(0n, total) === copy.level) totals.delete(copy.counter);
+      else suspects.push({ copy, total, position });
+    }
+    if (repair) await ledger.redis.overwrite(position, totals);
+    if (suspects.length >= MAX_SUSPECTS) yield* wrongOnes(ledger, suspects.splice(0));
   }
   if (suspects.length > 0) yield* wrongOnes(ledger, suspects);
 }

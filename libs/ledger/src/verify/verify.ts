@@ -11,7 +11,6 @@ import { totalFinding } from './counter-findings.js';
 import { openReservationsVerifier } from './open-reservations.js';
 import { positionsVerifier } from './positions.js';
 import { rollupsVerifier } from './rollups.js';
-import { overwrite } from '../projections/copies.js';
 import type { Ledger } from '../ledger.js';
 import { incomplete, loadControl, untrusted } from '../log.js';
 import { recount } from './recount.js';
@@ -123,7 +122,7 @@ async function compare(
   const unchecked: string[] = [];
   if (!counters.reachable) unchecked.push('Redis is unreachable, so its copies of the totals were not compared.');
   else if (lostPosition === null && (replaying || !found.counts.totals))
-    await found.add(wrongCopies(ledger, replaying ? (met) => overwrite(ledger, met) : undefined), replaying);
+    await found.add(wrongCopies(ledger, replaying), replaying);
 
   for (const verifier of verifiers) {
     const drifted = await found.add(verifier.findings(), replaying && verifier.rebuild !== undefined);

@@ -1,111 +1,180 @@
 import { type NewEvent, PLATFORM } from '#contracts/events';
+import type { Check } from '#domain/limits/check';
 import { addTotal, type Total } from '#domain/limits/counter-changes';
-import type { Append, Appended, StreamVersion } from '#postgres/append';
-import type { Entry } from './entry.js';
-import { guardsOf, readInOrder } from './guard.js';
+import { guardsOf } from '#domain/limits/guard';
+import { type Reading, readingOf, readTotals, refuses } from '#domain/limits/reading';
+import type { Append, AppendResult, StreamVersion } from '#postgres/append';
+import type { Database } from '#postgres/database';
 import { incomplete, type Log } from '../log.js';
+import type { Prechecked, RetryReason } from './job.js';
 
-export interface Committed {
-  readonly head: number;
-  /** After the batch. */
-  readonly totals: ReadonlyMap<string, Total>;
-  readonly changed: Iterable<string>;
+/** A job after the append. Unless it has a reason to `retry`, what it `writes` is committed and the rest confirmed. */
+export interface Appended {
+  readonly entry: Prechecked;
+  readonly retry: RetryReason | undefined;
+  /** One for each of its checks. An admission that writes is read in its turn, and anything else after the batch. */
+  readonly readings: readonly Reading[];
+  /** The position of its operation's last event. */
+  readonly position: number;
+  /** Redis let it through, and the guard did not. */
+  readonly stoppedByGuard: boolean;
 }
 
-function appendOf(
-  entries: readonly Entry[],
-  controlSeen: number,
-  owners: Entry[],
-): Append & { changes: Map<string, Total> } {
+export interface AppendedBatch {
+  readonly status: AppendResult['status'];
+  readonly entries: readonly Appended[];
+  /** The log's position after the append, the totals there that were read, and those of them that it changed. */
+  readonly head: number;
+  readonly totals: ReadonlyMap<string, Total>;
+  readonly changed: ReadonlyMap<string, Total>;
+}
+
+const NO_TOTALS: ReadonlyMap<string, Total> = new Map();
+
+/** What is left to the guard: a total that `on_failure` lets pass unchecked has none. */
+function guardedChecks({ plan, readings }: Prechecked): readonly Check[] {
+  if (!readings.some(({ unchecked }) => unchecked)) return plan.checks;
+  const isUnchecked = (check: Check): boolean => readings.some((each) => each.check === check && each.unchecked);
+  return plan.checks.map((check) => (isUnchecked(check) ? { ...check, maxLevel: undefined } : check));
+}
+
+/** The append, and the entry that each of its `streams` belongs to. */
+function appendOf(entries: readonly Prechecked[]): { request: Append; owners: Prechecked[] } {
+  const writing = entries.filter(({ writes }) => writes);
   const events: NewEvent[] = [];
-  const streams: StreamVersion[] = [];
   const changes = new Map<string, Total>();
-  const reads: string[] = [];
-  const controlOwners = new Set([PLATFORM]);
-  let admits = false;
-  for (const entry of entries) {
-    const { plan, writes, job } = entry;
-    controlOwners.add(job.command.tenantId);
-    for (const check of plan.checks) if (check.durable) reads.push(...check.counters);
-    if (!writes) continue;
-    admits ||= plan.asking !== undefined;
-    entry.addVersions(streams, owners);
-    for (const event of plan.events) events.push(event);
+  for (const { plan } of writing) {
+    events.push(...plan.events);
     for (const change of plan.changes) if (change.shape.kind !== 'rate') addTotal(changes, change.counter, change);
   }
-  const writingStreams = streams.length;
-  for (const entry of entries) if (!entry.writes) entry.addVersions(streams, owners);
-  return {
+  const streams: StreamVersion[] = [];
+  const owners: Prechecked[] = [];
+  const reads: string[] = [];
+  const controlOwners = new Set([PLATFORM]);
+  for (const entry of [...writing, ...entries.filter(({ writes }) => !writes)]) {
+    for (const version of entry.versions) {
+      streams.push(version);
+      owners.push(entry);
+    }
+    for (const check of entry.plan.checks) reads.push(...check.totals);
+    controlOwners.add(entry.plan.command.tenantId);
+  }
+  const admissions = writing.filter(({ plan }) => plan.admission);
+  const request: Append = {
     events,
-    controlSeen,
+    controlSeen: entries[0]?.controlSeen ?? 0,
     controlOwners,
     streams,
-    writingStreams,
+    writingStreams: writing.reduce((count, { versions }) => count + versions.length, 0),
     changes,
     reads,
-    admits,
-    guards: guardsOf(entries),
+    admits: admissions.length > 0,
+    guards: guardsOf(admissions.map(guardedChecks)),
   };
+  return { request, owners };
 }
 
-function markStale(entry: Entry): void {
-  entry.stale = true;
-  entry.writes = false;
+function readingsOf(entry: Prechecked, totals: ReadonlyMap<string, Total>, earlier = NO_TOTALS): Reading[] {
+  return entry.plan.checks.map((check) => {
+    const known = entry.readings.find((reading) => reading.check === check);
+    if (check.totals.length === 0) return known ?? readingOf(check);
+    const reading = readTotals(check, totals, earlier.get(check.counter));
+    return known ? { ...reading, unchecked: true } : reading;
+  });
 }
 
-function setPositions(entries: readonly Entry[], first: number): void {
-  let position = first;
-  for (const { writes, plan } of entries) {
-    if (!writes) continue;
-    position += plan.events.length;
-    const { stream, ancestors } = plan.draft;
-    if (stream) stream.position = position;
-    for (const ancestor of ancestors) ancestor.position ||= position;
+/** Reads the admissions that write in order, each after those before it that fit. This is the guard's view of them. */
+function readInTurn(entries: readonly Prechecked[], totals: ReadonlyMap<string, Total>): Map<Prechecked, Reading[]> {
+  const earlier = new Map<string, Total>();
+  const all = new Map<Prechecked, Reading[]>();
+  for (const entry of entries) {
+    if (!entry.writes || !entry.plan.admission) continue;
+    const readings = readingsOf(entry, totals, earlier);
+    all.set(entry, readings);
+    if (readings.some(refusesTotal)) continue;
+    for (const { takes, totals: rows, counter, amount, uses } of entry.plan.checks) {
+      if (takes && rows.length > 0) addTotal(earlier, counter, { used: uses, held: amount - uses });
+    }
   }
+  return all;
+}
+
+const refusesTotal = (reading: Reading): boolean => reading.check.totals.length > 0 && refuses(reading);
+
+/** Without whole totals nothing new can be admitted. */
+function unlessIncomplete(entry: Prechecked, complete: boolean): Prechecked {
+  if (complete || !entry.plan.admission || entry.plan.repeat) return entry;
+  return { ...entry, writes: false, refusal: { code: 'budget_unverifiable', detail: incomplete().message } };
+}
+
+const retried = (entry: Prechecked, retry: RetryReason, stoppedByGuard = false): Appended => ({
+  entry,
+  retry,
+  readings: [],
+  position: 0,
+  stoppedByGuard,
+});
+
+function committed(
+  entries: readonly Prechecked[],
+  stale: Set<Prechecked>,
+  request: Append,
+  result: AppendResult,
+): AppendedBatch {
+  const { head, complete } = result;
+  const inTurn = readInTurn(entries, result.totals);
+  const totals = new Map(result.totals);
+  const changed = new Map<string, Total>();
+  for (const [counter, { used, held }] of request.changes ?? []) {
+    const before = totals.get(counter);
+    if (!before) continue;
+    const after = { used: before.used + used, held: before.held + held };
+    totals.set(counter, after);
+    changed.set(counter, after);
+  }
+  let reached = head - request.events.length;
+  const appended = entries.map((entry): Appended => {
+    if (stale.has(entry)) return retried(entry, 'stale');
+    if (entry.writes) reached += entry.plan.events.length;
+    return {
+      entry: unlessIncomplete(entry, complete),
+      retry: undefined,
+      readings: inTurn.get(entry) ?? readingsOf(entry, totals),
+      position: entry.writes ? reached : (entry.plan.stream?.position ?? 0),
+      stoppedByGuard: false,
+    };
+  });
+  return { status: 'done', entries: appended, head, totals, changed };
+}
+
+/** Finds the entries that Postgres refused the batch for. The others keep their plans, and their place in line. */
+function refused(entries: readonly Prechecked[], stale: Set<Prechecked>, result: AppendResult): AppendedBatch {
+  const { status, head, totals, complete } = result;
+  const inTurn = status === 'guard' ? readInTurn(entries, totals) : undefined;
+  const appended = entries.map((entry): Appended => {
+    if (stale.has(entry)) return retried(entry, 'stale');
+    const { control } = entry.plan.situation;
+    const changed = control.changedSince(entry.controlSeen, entry.plan.command.tenantId);
+    if (status === 'new_epoch' || status === 'late' || changed) return retried(entry, 'outdated');
+    const stoppedByGuard = inTurn?.get(entry)?.some(refusesTotal) ?? false;
+    const next = { ...entry, controlSeen: control.position, writes: entry.writes && !stoppedByGuard };
+    return retried(unlessIncomplete(next, complete), 'batch_refused', stoppedByGuard);
+  });
+  return { status, entries: appended, head, totals, changed: NO_TOTALS };
 }
 
 /**
- * Appends what the entries write, and confirms what the others rely on. A refused append is sent again at once without
- * the entries concerned, so one repeat or one full counter never costs its neighbours their commit.
+ * Stage 4: one round trip to Postgres. It takes the log's lock, confirms all that the entries rely on, holds the admissions
+ * to their caps, and writes either everything or nothing. Admissions must come before reports.
  */
-export async function commit(
-  log: Log,
-  all: readonly Entry[],
-  decidedAt: number,
-  append: (request: Append) => Promise<Appended>,
-): Promise<Committed | undefined> {
-  let entries = all;
-  let controlSeen = decidedAt;
-  // A new epoch brings a new control state, and nothing decided under the old one counts.
-  while (entries[0]?.plan.draft.situation.control === log.control) {
-    const owners: Entry[] = [];
-    const request = appendOf(entries, controlSeen, owners);
-    const { status, head, totals, staleStreams, complete } = await append(request);
-    if (status === 'new_epoch' || status === 'late') break;
-    for (const index of staleStreams) {
-      const entry = owners[index] as Entry;
-      entry.job.reload = true;
-      markStale(entry);
-    }
-    if (status === 'control_changed') {
-      for (const entry of entries)
-        if (log.control.changedSince(controlSeen, entry.job.command.tenantId)) markStale(entry);
-      controlSeen = log.control.position;
-    } else if (!complete) {
-      for (const entry of entries) {
-        if (!entry.plan.asking || entry.plan.repeat) continue;
-        entry.writes = false;
-        entry.plan.refusal = { code: 'budget_unverifiable', detail: incomplete().message };
-      }
-    }
-    if (status === 'done' || status === 'guard') readInOrder(entries, totals);
-    if (status === 'done') {
-      setPositions(entries, head - request.events.length);
-      for (const [counter, change] of request.changes) if (totals.has(counter)) addTotal(totals, counter, change);
-      return { head, totals, changed: request.changes.keys() };
-    }
-    entries = entries.filter((entry) => !entry.stale);
+export async function append(log: Log, database: Database, entries: readonly Prechecked[]): Promise<AppendedBatch> {
+  // A new epoch brings a new control state, and nothing that was decided under the old one counts.
+  if (entries[0]?.plan.situation.control !== log.control) {
+    const outdated = entries.map((entry) => retried(entry, 'outdated'));
+    return { status: 'new_epoch', entries: outdated, head: 0, totals: NO_TOTALS, changed: NO_TOTALS };
   }
-  for (const entry of entries) markStale(entry);
-  return undefined;
+  const { request, owners } = appendOf(entries);
+  const result = await log.append(request, database);
+  const stale = new Set(result.staleStreams.map((index) => owners[index] as Prechecked));
+  return result.status === 'done' ? committed(entries, stale, request, result) : refused(entries, stale, result);
 }

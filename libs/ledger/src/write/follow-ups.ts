@@ -5,7 +5,7 @@ import type { Refusal } from '#domain/limits/refusal';
 import type { Result } from '../scheduling/request.js';
 import type { Log } from '../log.js';
 
-/** The writes that an answer gives rise to, and waits for: threshold alerts, and the halts that rules set. */
+/** The writes that an outcome gives rise to: threshold alerts, the halts that rules set, and the end of an abandoned hold. */
 export class FollowUps {
   /** True once the alert is known to be in the log. */
   private readonly alerts = new LRUCache<string, Promise<unknown> | true>({ max: 20_000 });
@@ -15,7 +15,7 @@ export class FollowUps {
     private readonly submit: (command: Command) => Promise<Result>,
   ) {}
 
-  /** Undefined if all of them were given before. One that fails is tried again by the next request past its threshold. */
+  /** Undefined if all the alerts are in the log already. One that fails is sent again by the next request past its threshold. */
   alert(crossings: readonly CommandOf<'alert'>[]): Promise<unknown> | undefined {
     const pending = [];
     for (const crossing of crossings) {
@@ -34,9 +34,19 @@ export class FollowUps {
 
   /** Stops the scope of the rule that refused, and turns the refusal into that of the halt. */
   async halt(refusal: Refusal): Promise<Refusal> {
-    if (!refusal.check) return refusal;
-    const haltId = await haltScope(this.log, refusal.check, refusal.detail);
+    if (!refusal.reading) return refusal;
+    const haltId = await haltScope(this.log, refusal.reading.check, refusal.detail);
     const detail = `${refusal.detail} Its scope is stopped by the halt "${haltId}" until an admin lifts it.`;
     return { ...refusal, code: 'halted', detail, haltId, retryAfterMs: undefined };
+  }
+
+  /** Frees what was admitted for a caller who left just as its wait ended. */
+  abandon(command: Command): void {
+    const { tenantId, operationId } = command;
+    if (command.name === 'reserve')
+      void this.submit({ name: 'release', tenantId, operationId, body: { reason: 'The caller left.' } });
+    if (command.name !== 'attempt') return;
+    const body = { attempt_id: command.body.attempt_id, outcome: 'declined' } as const;
+    void this.submit({ name: 'charge', tenantId, operationId, body });
   }
 }

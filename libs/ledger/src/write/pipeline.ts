@@ -1,193 +1,138 @@
-import { Fault } from '#contracts/problem';
-import { type Admission, isAdmission } from '#domain/operation/command';
-import { crossingsOf } from '#domain/limits/crossings';
-import { decide } from '#domain/operation/decide';
-import { refused } from '#domain/operation/decision';
-import type { Refusal } from '#domain/limits/refusal';
-import type { Append, Appended } from '#postgres/append';
-import { commit, type Committed } from './append.js';
-import { Entry } from './entry.js';
-import { expireGrants } from '../control/grants.js';
-import { type Job, type Result, streamKey } from '../scheduling/request.js';
-import { judge } from './outcome.js';
-import { type Refunds, refundsIn } from '../redis-sync/redis-sync.js';
-import { publish, republish } from '../redis-sync/rate-corrections.js';
-import { screen } from './precheck.js';
-import type { Loaded } from './load.js';
-import type { WritePath } from './write-path.js';
+import type { EventEmitter } from 'node:events';
+import { PLATFORM } from '#contracts/events';
+import { isAdmission } from '#domain/operation/command';
+import type { Control } from '#domain/policy/control';
+import type { Database } from '#postgres/database';
+import type { Log } from '../log.js';
+import type { RedisSync } from '../redis-sync/redis-sync.js';
+import { streamKey } from '../scheduling/request.js';
+import type { Scheduler } from '../scheduling/scheduler.js';
+import type { Signals } from '../signals.js';
+import { append, type AppendedBatch } from './append.js';
+import { decideJob } from './decide.js';
+import type { Decided, Job, Prechecked } from './job.js';
+import { Loader } from './load.js';
+import { afterFailure, type Outcome, resolveOutcomes, retry } from './outcome.js';
+import { precheck, wantsToWrite } from './precheck.js';
+import { owedIfCommitted, refundsFor, updateOf, wrongCopiesOf } from './redis-update.js';
 
-/** One pass through the write path: load, decide, screen in Redis, append in Postgres, publish, answer. */
-export class Batch {
-  /** The jobs that are still this batch's to answer or pass on. */
-  private jobs: readonly Job[];
-  private nowMs = 0;
+export interface PipelineParts {
+  readonly log: Log;
+  /** Connections for the write path alone, so that slow reads cannot hold it up. */
+  readonly database: Database;
+  readonly redis: RedisSync;
+  readonly signals: EventEmitter<Signals>;
+}
+
+/** One pass of a batch through the write path: load, decide, precheck, append, resolve the outcome. */
+export class Pipeline {
+  private readonly loader: Loader;
+  /** The control state that the loader's cache belongs to. A new epoch replaces it. */
+  private control: Control | undefined;
 
   constructor(
-    private readonly writer: WritePath,
-    private readonly lane: string,
-    jobs: readonly Job[],
+    private readonly parts: PipelineParts,
+    private readonly scheduler: Scheduler<Job>,
   ) {
-    this.jobs = jobs;
+    this.loader = new Loader(parts.database);
   }
 
-  /** It is made ready at once, and appended when its `turn` comes. */
-  async run(turn: Promise<void> | undefined): Promise<void> {
-    const { log, counters } = this.writer.parts;
+  /** Never rejects. Each job gets an outcome, unless the scheduler takes it to wait. The append waits for its `turn`. */
+  async run(lane: string, batch: readonly Job[], turn: Promise<void> | undefined): Promise<Outcome[]> {
+    const { log, database, redis } = this.parts;
+    const startedMs = performance.now();
+    const { jobs, deferred } = this.deferForGrants(batch);
+    let unanswered = jobs;
+    let prechecked = jobs.flatMap((job) => (job.prechecked ? [{ ...job.prechecked, job }] : []));
+    try {
+      if (prechecked.length === 0) {
+        const decided = this.takeTurns(await this.loadAndDecide(jobs));
+        unanswered = decided.map(({ job }) => job);
+        prechecked = await precheck(redis, lane, decided);
+      }
+      if (prechecked.length === 0) return deferred;
+      if (turn) await turn;
+      const appended = await append(log, database, prechecked);
+      const outcomes = resolveOutcomes(appended.entries);
+      this.updateCaches(lane, appended, outcomes);
+      return outcomes.concat(deferred);
+    } catch (error) {
+      return this.failed(lane, unanswered, prechecked, error, performance.now() - startedMs).concat(deferred);
+    }
+  }
+
+  /** A report is put off only once: if the grant cannot be closed, the books must still take the charge. */
+  private deferForGrants(batch: readonly Job[]): { jobs: readonly Job[]; deferred: Outcome[] } {
+    const { log } = this.parts;
+    const owners = log.control.grants.ownersDue(log.clock());
+    if (owners.size === 0) return { jobs: batch, deferred: [] };
+    const mustWait = ({ request: { command }, retries, prechecked }: Job): boolean =>
+      !prechecked &&
+      (owners.has(PLATFORM) || owners.has(command.tenantId)) &&
+      (isAdmission(command) || !retries.includes('grant_due'));
+    const deferred = batch.filter(mustWait).map((job) => ({ job, next: retry(job, 'grant_due') }));
+    return { jobs: batch.filter((job) => !mustWait(job)), deferred };
+  }
+
+  private async loadAndDecide(jobs: readonly Job[]): Promise<Decided[]> {
+    const { log } = this.parts;
     // The clock may only have been corrected, or the machine woken, since the database was last heard.
     if (log.skewed) await log.sync();
-    if (log.clock() >= log.control.grants.nextExpiryMs) await this.expireGrants();
-    const loaded = await this.writer.streams.load(this.jobs);
-
-    this.nowMs = log.clock();
-    const controlSeen = log.control.position;
-    const [entries, reports]: [Entry[], Entry[]] = [[], []];
-    for (const each of loaded) {
-      const entry = this.decide(each);
-      if (entry) (entry.plan.asking ? entries : reports).push(entry);
-    }
-    // Admissions come first, so that what they were checked against is what they are written after.
-    for (const report of reports) entries.push(report);
-    this.jobs = entries.map(({ job }) => job);
-
-    const { outbox } = this.writer;
-    const unseen = outbox.watch();
-    let committed: Committed | undefined;
-    try {
-      await screen(counters, this.lane, this.nowMs, entries);
-      if (turn) await turn;
-      committed = await commit(log, entries, controlSeen, (request) => this.append(request));
-    } finally {
-      publish(counters, outbox, entries, committed, this.nowMs);
-      outbox.unwatch(unseen);
-    }
-    const refunded = refundsIn(entries.every(({ writes }) => writes) ? [] : unseen);
-
-    this.jobs = [];
-    // By then the next batch is on its way to Redis, which works while these answers are made.
-    process.nextTick(() => this.finish(entries, committed, refunded));
+    if (this.control !== log.control) this.loader.clear();
+    this.control = log.control;
+    const loaded = await this.loader.load(jobs);
+    const [nowMs, skewed] = [log.clock(), log.skewed];
+    return loaded.map((each) => decideJob(each, log.control, nowMs, skewed));
   }
 
-  /** Without whole totals a grant cannot be settled. That stops admissions, but no charge or ending. */
-  private async expireGrants(): Promise<void> {
-    try {
-      await expireGrants(this.writer.parts.log);
-    } catch (error) {
-      if (!(error instanceof Fault) || error.code !== 'budget_unverifiable') throw error;
-      for (const job of this.jobs) if (isAdmission(job.command)) this.writer.fail(job, error);
-      this.jobs = this.jobs.filter(({ command }) => !isAdmission(command));
-    }
-  }
-
-  private finish(entries: readonly Entry[], committed: Committed | undefined, refunded: Refunds): void {
-    const { counters, signals } = this.writer.parts;
-    const again = entries.filter((entry) => !committed || !this.conclude(entry, committed, refunded));
-    this.writer.requeue(again.map(({ job }) => job));
-    if (!committed) return;
-    const corrected = republish(counters, entries, committed, this.nowMs);
-    if (corrected > 0) signals.emit('copies_corrected', corrected);
-    const plans = entries.filter(({ writes }) => writes).map(({ plan }) => plan);
-    if (plans.length > 0) signals.emit('committed', plans, committed.head);
-  }
-
-  unfinished(): readonly Job[] {
-    return this.jobs;
-  }
-
-  /** Undefined if the job has been answered, or has gone to wait somewhere. */
-  private decide(loaded: Loaded): Entry | undefined {
-    const { writer, nowMs } = this;
-    const { log } = writer.parts;
-    const { job, stream, ancestors } = loaded;
-    const { command, degrading } = job;
-    const root = ancestors.at(-1);
-    if (!writer.claims.claim(root ? streamKey(root.tenantId, root.operationId) : job.key, job)) return undefined;
-    job.reload = false;
-    try {
-      const plan = decide(command, { control: log.control, nowMs, stream, ancestors, degrading });
-      job.plan = plan;
-      if (!isAdmission(command) || plan.events.length === 0) return new Entry(loaded, plan);
-      if (job.waited && job.gone?.()) throw new Fault('overloaded', 'The caller left while its request was waiting.');
-      if (log.skewed) {
-        const detail = "This node's clock is far from the database's, so it cannot tell which window is open.";
-        return new Entry(loaded, { ...plan, events: [], refusal: { code: 'limit_unverifiable', detail } });
-      }
-      const entry = new Entry(loaded, plan);
-      if (!entry.writes || !writer.waiting.queueBehindOthers(job, plan.checks)) return entry;
-      writer.claims.release(job);
-    } catch (error) {
-      writer.fail(job, error);
-    }
-    return undefined;
-  }
-
-  private async append(request: Append): Promise<Appended> {
-    const { log, database, signals } = this.writer.parts;
-    const appended = await log.append(request, database);
-    if (appended.status !== 'done') signals.emit('append_refused', appended.status);
-    return appended;
-  }
-
-  /** False if the job needs another batch. */
-  private conclude(entry: Entry, committed: Committed, refunded: Refunds): boolean {
-    const { writer, nowMs } = this;
-    const { job, plan } = entry;
-    if (entry.writes) {
-      writer.streams.keep(plan.draft.stream, job.key);
-      for (const ancestor of plan.draft.ancestors)
-        writer.streams.keep(ancestor, streamKey(ancestor.tenantId, ancestor.operationId));
-    }
-    try {
-      const verdict = judge(entry, committed, refunded, nowMs);
-      const mayAlert = !entry.stale && !entry.dryRun && !plan.refusal && plan.draft.tenant.alertRules.length > 0;
-      const alerting = mayAlert
-        ? writer.followUps.alert(crossingsOf(plan.checks, !entry.writes && !plan.repeat, nowMs))
-        : undefined;
-      if (verdict === 'again') return false;
-      const result = verdict.kind === 'refusal' ? this.refuse(entry, verdict.command, verdict.refusal) : verdict;
-      if (result instanceof Promise || (result && alerting)) {
-        Promise.all([result, alerting]).then(
-          ([settled]) => writer.answer(job, settled),
-          (error: unknown) => writer.fail(job, error),
-        );
-      } else if (result) writer.answer(job, result);
-      if (job.waited && entry.writes && job.gone?.()) this.abandon(job);
-    } catch (error) {
-      writer.fail(job, error);
-    }
-    return true;
-  }
-
-  /** Undefined if the job waits instead. */
-  private refuse(
-    { job, plan, dryRun }: Entry,
-    command: Admission,
-    refusal: Refusal,
-  ): Result | Promise<Result> | undefined {
-    const { followUps, waiting, claims } = this.writer;
-    const policyVersion = plan.draft.situation.control.policyVersionOf(command.tenantId);
-    const resultOf = (final: Refusal): Result => ({
-      kind: 'decision',
-      body: refused(command, final, policyVersion, this.nowMs),
-      replayed: false,
+  /** Leaves the scheduler the jobs that must wait. Admissions go first, so that they are written on the totals they were held to. */
+  private takeTurns(decided: readonly Decided[]): Decided[] {
+    const ready = decided.filter(({ job, plan }) => {
+      const root = plan.ancestors.at(-1);
+      const lockKey = root ? streamKey(root.tenantId, root.operationId) : job.request.key;
+      return this.scheduler.takeTurn(job, lockKey, wantsToWrite(plan) ? plan.checks : []);
     });
-    if (dryRun) return resultOf(refusal);
-    if (refusal.step?.action === 'halt') return followUps.halt(refusal).then(resultOf);
-    if (!waiting.hold(job, refusal)) return resultOf(refusal);
-    claims.release(job);
-    return undefined;
+    return [...ready.filter(({ plan }) => plan.admission), ...ready.filter(({ plan }) => !plan.admission)];
   }
 
-  /** Nothing stays held for a caller who left just as its wait ended. */
-  private abandon({ command }: Job): void {
-    const { tenantId, operationId } = command;
-    if (command.name === 'reserve')
-      void this.writer.submit({ name: 'release', tenantId, operationId, body: { reason: 'The caller left.' } });
-    if (command.name !== 'attempt') return;
-    void this.writer.submit({
-      name: 'charge',
-      tenantId,
-      operationId,
-      body: { attempt_id: command.body.attempt_id, outcome: 'declined' },
-    });
+  /** Tells Redis, the loader's cache and the observers what the append did. */
+  private updateCaches(lane: string, batch: AppendedBatch, outcomes: readonly Outcome[]): void {
+    const { log, redis, signals } = this.parts;
+    if (batch.status !== 'done') signals.emit('append_refused', batch.status);
+    const written = batch.entries.filter(({ entry, retry: reason }) => entry.writes && !reason);
+    if (written.length > 0)
+      signals.emit(
+        'committed',
+        written.map(({ entry }) => entry.plan),
+        batch.head,
+      );
+    // Redis's keys and the cache belong to an epoch, and a new one starts them empty.
+    if (batch.entries[0]?.entry.plan.situation.control !== log.control) return;
+    for (const { entry, position } of written) {
+      const { stream, ancestors } = entry.plan;
+      if (stream) this.loader.remember(stream, position, entry.job.request.key);
+      for (const ancestor of ancestors) this.loader.remember(ancestor, position);
+    }
+    redis.update(updateOf(batch, outcomes, lane));
+    const wrong = wrongCopiesOf(batch, outcomes);
+    if (wrong.size === 0) return;
+    void redis.overwrite(batch.head, wrong);
+    signals.emit('copies_corrected', wrong.size);
+  }
+
+  /** Gives back the rates that the batch took. */
+  private failed(
+    lane: string,
+    jobs: readonly Job[],
+    prechecked: readonly Prechecked[],
+    error: unknown,
+    elapsedMs: number,
+  ): Outcome[] {
+    this.parts.redis.update({ position: 0, totals: new Map(), corrections: prechecked.flatMap(refundsFor), lane });
+    const owed = new Map(prechecked.map((entry) => [entry.job, owedIfCommitted(entry)]));
+    return jobs.map((job) => ({
+      job,
+      next: afterFailure(job, error, { size: jobs.length, elapsedMs }, owed.get(job)),
+    }));
   }
 }

@@ -1,85 +1,40 @@
-import { PLATFORM } from '#contracts/events';
-import type { Check } from '#domain/limits/check';
-import type { Admitted } from '#domain/operation/operation';
-import { failureRefusal } from '#domain/limits/refusal';
-import { type Counters, PLATFORM_GROUP, type RateCorrection } from '#redis/counters';
-import type { Entry } from './entry.js';
+import { type Check, isTooLarge } from '#domain/limits/check';
+import { isShadowed, type Reading, readingOf } from '#domain/limits/reading';
+import { failureRefusal, passesUnchecked } from '#domain/limits/refusal';
+import { isDryRun } from '#domain/operation/command';
+import { type Plan, withShadowed } from '#domain/operation/decide';
+import type { Answer, RedisSync } from '../redis-sync/redis-sync.js';
+import { type Decided, type Prechecked, retryCount } from './job.js';
 
-interface Part {
-  readonly entry: Entry;
-  readonly checks: Check[];
-  takes: boolean;
-  readonly skipsTotals: boolean;
+/** Whether the plan's events are written if its counters have room. */
+export const wantsToWrite = ({ events, command, checks }: Plan): boolean =>
+  events.length > 0 && !isDryRun(command) && !checks.some(isTooLarge);
+
+const needsRedis = ({ amount, rule }: Check): boolean => amount > 0n && rule.shape.kind !== 'ceiling';
+
+function withAnswer({ job, plan: decided, versions, controlSeen }: Decided, answer: Answer): Prechecked {
+  const { taken, unanswered } = answer;
+  const mayWrite = wantsToWrite(decided) && answer.fits;
+  const needsAnswer = unanswered.length > 0 && (mayWrite || isDryRun(decided.command));
+  const refusal = decided.refusal ?? (needsAnswer ? failureRefusal(unanswered) : undefined);
+  const unchecked = (check: Check): Reading => ({ ...readingOf(check), unchecked: true });
+  const readings = needsAnswer ? [...answer.rates, ...unanswered.filter(passesUnchecked).map(unchecked)] : answer.rates;
+  const writes = mayWrite && !refusal;
+  const shadowed = writes ? answer.rates.filter(isShadowed).map(({ check }) => check.rule.id) : [];
+  const plan = shadowed.length > 0 ? withShadowed(decided, shadowed) : decided;
+  return { job, plan, versions, controlSeen, writes, refusal, readings, taken };
 }
 
-export const groupOfCheck = (counters: Counters, { rule, tenantId }: Check): string =>
-  counters.groupOf(rule.shape.platform ? PLATFORM : tenantId);
-
-/** What gives back the rates that these checks took. */
-export function refundsOf(checks: readonly Check[], nowMs: number): RateCorrection[] {
-  return checks.flatMap(({ rule: { rate }, gauge, limit, amount, shadowed }) =>
-    rate && !shadowed ? [{ gauge, rate, limit, takenAtMs: nowMs, change: -amount, undoes: true }] : [],
-  );
-}
-
-/** Says in the admission's event which rates took nothing, so that no node corrects them later. */
-function noteShadowed({ plan }: Entry, checks: readonly Check[]): void {
-  const admitted = plan.events[0]?.data as Admitted;
-  for (const { shadowed, rule } of checks) if (shadowed) (admitted.shadowed ??= []).push(rule.id);
-}
-
-async function screenGroup(
-  counters: Counters,
-  group: string,
-  lane: string,
-  nowMs: number,
-  parts: Part[],
-): Promise<void> {
-  for (const part of parts) part.takes = part.entry.writes;
-  const verdicts = await counters.admit(group, lane, nowMs, parts, (fits) => {
-    const corrections = parts.flatMap((part, index) =>
-      part.takes && fits[index] ? refundsOf(part.checks, nowMs) : [],
-    );
-    void counters.publish({ nowMs, position: 0, corrections });
-  });
-  for (const [index, { entry, checks, takes }] of parts.entries()) {
-    if (verdicts?.[index]) {
-      if (!takes) continue;
-      entry.takenIn.push(group);
-      noteShadowed(entry, checks);
-    } else if (verdicts) {
-      entry.writes = false;
-    } else if (takes || entry.dryRun) {
-      // A full Redis has answered, and lacks only room for the rates: the guard decides the totals.
-      entry.plan.refusal ??= failureRefusal(verdicts === null ? checks.filter((check) => !check.durable) : checks);
-      entry.writes &&= entry.plan.refusal === undefined;
-    }
-  }
-}
-
-/** Asks Redis which admissions fit: the platform's group first, then the tenants'. Those that do have taken their rates. */
-export async function screen(
-  counters: Counters,
-  lane: string,
-  nowMs: number,
-  entries: readonly Entry[],
-): Promise<void> {
-  const groups = new Map<string, Part[]>();
-  for (const entry of entries) {
-    if (!entry.plan.asking) continue;
-    for (const check of entry.plan.checks) {
-      if (check.amount <= 0n || check.rule.shape.kind === 'ceiling') continue;
-      const group = groupOfCheck(counters, check);
-      let parts = groups.get(group);
-      if (!parts) groups.set(group, (parts = []));
-      const last = parts.at(-1);
-      if (last?.entry === entry) last.checks.push(check);
-      else parts.push({ entry, checks: [check], takes: false, skipsTotals: entry.job.wrongRefusals > 1 });
-    }
-  }
-  const platform = groups.get(PLATFORM_GROUP);
-  groups.delete(PLATFORM_GROUP);
-  if (platform) await screenGroup(counters, PLATFORM_GROUP, lane, nowMs, platform);
-  if (groups.size > 0)
-    await Promise.all([...groups].map(([group, parts]) => screenGroup(counters, group, lane, nowMs, parts)));
+/**
+ * Stage 3: asks Redis which admissions fit. Those that do have taken their rates. Its word on totals is only a forecast,
+ * which spares Postgres the appends that its guard would refuse.
+ */
+export async function precheck(redis: RedisSync, lane: string, entries: readonly Decided[]): Promise<Prechecked[]> {
+  const candidates = entries.map(({ job, plan }) => ({
+    checks: plan.checks.filter(needsRedis),
+    takes: wantsToWrite(plan),
+    skipsCopies: retryCount(job, 'fits_now') > 1,
+  }));
+  const answers = await redis.admit(lane, entries[0]?.plan.situation.nowMs ?? 0, candidates);
+  return entries.map((entry, index) => withAnswer(entry, answers[index] as Answer));
 }

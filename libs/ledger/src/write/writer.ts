@@ -1,199 +1,165 @@
+import type { Logger } from 'pino';
 import { Fault, REFUSAL_STATUS, type RefusalCode } from '#contracts/problem';
-import { type Command, isAdmission } from '#domain/operation/command';
+import type { Refusal } from '#domain/limits/refusal';
+import { type Admission, type Command, isAdmission, isDryRun } from '#domain/operation/command';
 import { refused } from '#domain/operation/decision';
-import { Batch } from './pipeline.js';
-import { Claims } from '../scheduling/operation-locks.js';
+import { expireGrants } from '../control/grants.js';
+import { LANES } from '../scheduling/batcher.js';
+import type { QueueLimits } from '../scheduling/fair-queue.js';
+import { faultResult, type Request, type Result, streamKey } from '../scheduling/request.js';
+import { Scheduler } from '../scheduling/scheduler.js';
+import type { Appended } from './append.js';
 import { FollowUps } from './follow-ups.js';
-import { giveWayTo } from './give-way.js';
-import { Job, type Result, WouldWait } from '../scheduling/request.js';
-import { Outbox } from '../redis-sync/redis-sync.js';
-import { Queue } from '../scheduling/fair-queue.js';
-import { Streams } from './load.js';
-import { WaitingRoom } from '../scheduling/waiting-room.js';
-import type { WritePath, WriterParts } from './write-path.js';
+import { type Job, newJob, retryCount, type RetryReason } from './job.js';
+import type { Outcome } from './outcome.js';
+import { Pipeline, type PipelineParts } from './pipeline.js';
 
-/** Of admissions, and again of reports. */
-const BATCH_LIMIT = 250;
+/** The pause before a `rate_pending` retry grows by a millisecond each time, up to this. */
+const MAX_PAUSE_MS = 25;
 
-/** A second batch starts beside the first, so that the node works while Postgres does, once it is this large or nearly as large. */
-const SECOND_LANE_FROM = 64;
-const NEARLY = 0.9;
-export const LANES = 2;
+/** The way into the write path. It feeds batches to the pipeline, and answers or retries what comes out. */
+export class Writer {
+  readonly scheduler: Scheduler<Job>;
+  private readonly pipeline: Pipeline;
+  private readonly followUps: FollowUps;
+  private latestBatch: Promise<unknown> = Promise.resolve();
+  private expiring: Promise<void> | undefined;
 
-/** A smaller batch is not worth splitting, or running beside another. */
-const EVEN_FROM = 16;
-
-/** A job that keeps losing races for this many batches is turned away. */
-const MAX_ROUNDS = 200;
-
-/** Runs commands in batches. A batch is whatever has arrived: there is no timer, so a lone request waits for nothing. */
-export class Writer implements WritePath {
-  readonly queue: Queue;
-  readonly streams: Streams;
-  readonly claims = new Claims((job) => this.requeue([job]));
-  readonly waiting = new WaitingRoom(
-    (job) => this.requeue([job]),
-    (job, body) => this.answer(job, { kind: 'fault', body, replayed: false }),
-  );
-  readonly followUps: FollowUps;
-  readonly outbox: Outbox;
-  private readonly freeLanes = Array.from({ length: LANES }, (_, lane) => String(lane));
-  private readonly answers: [Job, Result][] = [];
-  private latest: Promise<void> | undefined;
-  private scheduled = false;
-  private lastSize = 0;
-  private epoch = '';
-  private drained: (() => void) | undefined;
-
-  constructor(readonly parts: WriterParts) {
-    this.queue = new Queue(parts.limits);
-    this.streams = new Streams(parts.database);
-    this.outbox = new Outbox(parts.log, parts.counters);
+  constructor(
+    private readonly parts: PipelineParts,
+    limits: QueueLimits,
+    private readonly logger: Logger,
+  ) {
+    this.scheduler = new Scheduler(limits);
+    this.pipeline = new Pipeline(parts, this.scheduler);
     this.followUps = new FollowUps(parts.log, (command) => this.submit(command));
+    for (let lane = 0; lane < LANES; lane++) void this.runLane(String(lane));
   }
 
-  /** Never rejects: whatever goes wrong is a result. */
-  submit(command: Command, gone?: () => boolean, handBack?: boolean): Promise<Result> {
+  /** The result comes only after any events are committed. It never rejects: whatever goes wrong is a result. */
+  submit(command: Command, gone?: () => boolean, handBack = false): Promise<Result> {
     return new Promise((resolve) => {
-      const job = new Job(command, resolve, gone, handBack);
-      const accepted = this.queue.hasRoomFor(job);
-      this.queue.count(job, 1);
-      if (!accepted)
-        return this.fail(
-          job,
-          new Fault('overloaded', 'This node has more work queued than it can do soon. Send the request again.'),
-        );
-      this.queue.push(job);
-      this.schedule();
+      const key = streamKey(command.tenantId, command.operationId);
+      const request = { command, key, arrivedMs: performance.now(), resolve, gone, handBack };
+      if (this.scheduler.accept(newJob(request))) return;
+      const detail = 'This node has more work queued than it can do soon. Send the request again.';
+      this.fail(request, new Fault('overloaded', detail));
     });
   }
 
-  answer(job: Job, result: Result): void {
-    this.queue.count(job, -1);
-    this.claims.release(job);
-    if (job.waited) this.waiting.leave(job);
-    if (this.answers.push([job, result]) === 1) process.nextTick(this.deliver);
-    // A job that is handed back comes again, and is counted then.
-    if (!(result.body instanceof WouldWait))
-      this.parts.signals.emit('answered', job.command, result, performance.now() - job.arrivedMs, job.plan);
-    // A job that has queued is in the old generation, from where even its remains would keep the plan alive.
-    job.plan = undefined;
-    if (this.queue.open > 0) return;
-    // After the answer, which need not wait for it.
-    setImmediate(this.outbox.flush);
-    this.drained?.();
+  /** The one retry loop. A batch that must be retried by itself goes ahead of the queue. */
+  private async runLane(lane: string): Promise<never> {
+    const { batches } = this.scheduler;
+    const ownBatches: Job[][] = [];
+    for (;;) {
+      const own = ownBatches.shift();
+      const jobs = own ?? (await batches.next());
+      const turn = own ? undefined : batches.waitForPreviousBatch(this.latestBatch);
+      const outcomes = await (this.latestBatch = this.pipeline.run(lane, jobs, turn));
+      const retries = new Map<RetryReason, Job[]>();
+      for (const outcome of outcomes) {
+        const { next } = outcome;
+        if (next.kind === 'retry' && !retries.get(next.reason)?.push(next.job)) retries.set(next.reason, [next.job]);
+        try {
+          this.finish(outcome);
+        } catch (error) {
+          this.fail(outcome.job.request, error);
+        }
+      }
+      for (const [reason, again] of retries) ownBatches.unshift(...this.retry(reason, again));
+      if (retries.size === 0) this.failQueueOnOutage(outcomes);
+    }
+  }
+
+  /** Says when jobs go round again. Returns the batches that the lane must run next; the rest go back to the queue. */
+  private retry(reason: RetryReason, jobs: Job[]): Job[][] {
+    switch (reason) {
+      case 'batch_refused':
+        // With no newcomers the batch can only shrink, so a stream of repeats cannot keep their neighbours from committing.
+        return [jobs];
+      case 'batch_failed':
+        // Halving leaves the command that is at fault alone in the end.
+        return [jobs.slice(0, jobs.length >> 1), jobs.slice(jobs.length >> 1)];
+      case 'grant_due':
+        void this.retryAfterExpiry(jobs);
+        return [];
+      case 'rate_pending':
+        this.retryAfterPause(jobs);
+        return [];
+      default:
+        this.scheduler.requeue(jobs);
+        return [];
+    }
+  }
+
+  private retryAfterPause(jobs: readonly Job[]): void {
+    const pauseOf = (job: Job): number => Math.min(MAX_PAUSE_MS, retryCount(job, 'rate_pending'));
+    for (const pauseMs of new Set(jobs.map(pauseOf)))
+      setTimeout(() => this.scheduler.requeue(jobs.filter((job) => pauseOf(job) === pauseMs)), pauseMs);
+  }
+
+  /** If the grants cannot be closed, only the admissions that they bear on fail. */
+  private async retryAfterExpiry(jobs: readonly Job[]): Promise<void> {
+    try {
+      await (this.expiring ??= expireGrants(this.parts.log).finally(() => (this.expiring = undefined)));
+      this.scheduler.requeue(jobs);
+    } catch (error) {
+      for (const { request } of jobs) if (isAdmission(request.command)) this.fail(request, error);
+      this.scheduler.requeue(jobs.filter(({ request }) => !isAdmission(request.command)));
+    }
+  }
+
+  /** While Postgres is down, each queued batch would wait out its own timeout in turn. */
+  private failQueueOnOutage([first]: readonly Outcome[]): void {
+    const error = first?.next.kind === 'fail' && first.next.error;
+    if (!(error instanceof Fault) || error.code !== 'ledger_unavailable') return;
+    for (const { request } of this.scheduler.evict()) this.fail(request, error);
+  }
+
+  private finish({ job: { request }, next, appended, alerts }: Outcome): void {
+    const alerting = alerts && this.followUps.alert(alerts);
+    if (next.kind === 'retry') return;
+    if (next.kind === 'fail') return this.fail(request, next.error);
+    if (appended?.entry.writes && this.scheduler.isAbandoned(request)) this.followUps.abandon(request.command);
+    const result = next.kind === 'answer' ? next.result : this.refuse(request, next.refusal);
+    if (!result) return;
+    if (!alerting && !(result instanceof Promise)) return this.answer(request, result, appended);
+    Promise.all([result, alerting]).then(
+      ([settled]) => this.answer(request, settled, appended),
+      (error: unknown) => this.fail(request, error),
+    );
+  }
+
+  /** Undefined if the request waits for room instead. */
+  private refuse(request: Request, refusal: Refusal): Result | Promise<Result> | undefined {
+    const command = request.command as Admission;
+    if (isDryRun(command)) return this.refusalResult(command, refusal);
+    if (refusal.step?.action === 'halt')
+      return this.followUps.halt(refusal).then((halted) => this.refusalResult(command, halted));
+    return this.scheduler.waitForRoom(newJob(request), refusal) ? undefined : this.refusalResult(command, refusal);
+  }
+
+  private refusalResult(command: Admission, refusal: Refusal): Result {
+    const { control, clock } = this.parts.log;
+    const body = refused(command, refusal, control.policyVersionOf(command.tenantId), clock());
+    return { kind: 'decision', body, replayed: false };
   }
 
   /** An admission that fails for want of a store is refused like any other. */
-  fail(job: Job, error: unknown): void {
-    const { command } = job;
-    const { log, logger } = this.parts;
-    if (!(error instanceof Fault))
-      logger.error({ err: error, command: command.name, traceparent: command.traceparent }, 'a command failed');
-    const fault =
-      error instanceof Fault
-        ? error
-        : new Fault('internal_error', "The command failed. The cause is in Earmark's log.");
-    if (!isAdmission(command) || !(fault.code in REFUSAL_STATUS))
-      return this.answer(job, { kind: 'fault', body: fault, replayed: false });
-    const refusal = { code: fault.code as RefusalCode, detail: fault.message, retryAfterMs: 1000 };
-    const body = refused(command, refusal, log.control.policyVersionOf(command.tenantId), log.clock());
-    this.answer(job, { kind: 'decision', body, replayed: false });
-  }
-
-  /** Puts jobs back at the front, in their order. */
-  requeue(jobs: readonly Job[]): void {
-    for (const job of jobs.toReversed()) {
-      if (++job.rounds < MAX_ROUNDS) this.queue.push(job, true);
-      else
-        this.fail(
-          job,
-          new Fault(
-            'overloaded',
-            'Too many other requests are changing the same operation or counter. Send this one again.',
-          ),
-        );
+  private fail(request: Request, error: unknown): void {
+    const { command } = request;
+    if (!(error instanceof Fault)) {
+      this.logger.error({ err: error, command: command.name, traceparent: command.traceparent }, 'a command failed');
+      return this.fail(request, new Fault('internal_error', "The command failed. The cause is in Earmark's log."));
     }
-    if (jobs.length > 0) this.schedule();
+    if (!isAdmission(command) || !(error.code in REFUSAL_STATUS)) return this.answer(request, faultResult(error));
+    const refusal = { code: error.code as RefusalCode, detail: error.message, retryAfterMs: 1000 };
+    this.answer(request, this.refusalResult(command, refusal));
   }
 
-  /** Finishes the work that was accepted. */
-  async drain(): Promise<void> {
-    this.waiting.close();
-    if (this.queue.open > 0) await new Promise<void>((resolve) => (this.drained = resolve));
-    this.outbox.flush();
-  }
-
-  /** Answers go out once the next batch is on its way to Redis, so that the stores work while they are written. */
-  private readonly deliver = (): void => {
-    for (const [job, result] of this.answers.splice(0)) job.resolve(result);
-  };
-
-  private schedule(): void {
-    if (this.scheduled || !this.hasWorkForLane()) return;
-    this.scheduled = true;
-    // Everything that this turn of the event loop reads goes into the same batch.
-    setImmediate(() => {
-      this.scheduled = false;
-      const lane = this.hasWorkForLane() ? this.freeLanes.pop() : undefined;
-      if (lane !== undefined) void this.run(lane);
-    });
-  }
-
-  private hasWorkForLane(): boolean {
-    return this.freeLanes.length > 0 && this.queue.size >= this.leastBatch(LANES - this.freeLanes.length);
-  }
-
-  private leastBatch(inFlight: number): number {
-    return inFlight === 0 ? 1 : Math.min(SECOND_LANE_FROM, Math.max(EVEN_FROM, this.lastSize * NEARLY));
-  }
-
-  /**
-   * Callers who wait for their answers fall into two groups that take turns, one at the node while the other is at the
-   * stores. Left alone, the groups stay as uneven as they began, and the node idles through every large batch.
-   */
-  private evenShare(): number {
-    const { size } = this.queue;
-    return size < EVEN_FROM || size > BATCH_LIMIT / 2 ? 1 : Math.min(1, (size + this.lastSize) / 2 / size);
-  }
-
-  private async run(lane: string): Promise<void> {
-    const { log } = this.parts;
-    do {
-      if (this.epoch !== `${log.id} ${log.epoch}`) this.streams.clear();
-      this.epoch = `${log.id} ${log.epoch}`;
-      const jobs = this.queue.take(BATCH_LIMIT, this.evenShare());
-      this.lastSize = jobs.length;
-      this.schedule();
-      await this.runBatch(lane, jobs);
-    } while (this.queue.size >= this.leastBatch(LANES - 1 - this.freeLanes.length));
-    this.freeLanes.push(lane);
-  }
-
-  private async runBatch(lane: string, jobs: readonly Job[]): Promise<void> {
-    const batch = new Batch(this, lane, jobs);
-    const startedMs = performance.now();
-    try {
-      const earlier = this.freeLanes.length === 0 ? this.latest : undefined;
-      await (this.latest = batch.run(earlier && giveWayTo(earlier)));
-    } catch (error) {
-      const left = batch.unfinished();
-      if (!(error instanceof Fault)) {
-        // One bad record must not fail its neighbours: halve the batch until it stands alone.
-        if (left.length <= 1) return left.forEach((job) => this.fail(job, error));
-        await this.runBatch(lane, left.slice(0, left.length >> 1));
-        return this.runBatch(lane, left.slice(left.length >> 1));
-      }
-      // A commit whose reply was lost may have happened: looking the operations up again tells, if there is time for it.
-      const quick = error.code === 'ledger_unavailable' && performance.now() - startedMs < 1000;
-      for (const job of left) job.reload = true;
-      const again = left.filter((job) => quick && job.failures++ === 0);
-      const failed =
-        again.length > 0
-          ? left.filter((job) => !again.includes(job))
-          : [...left, ...this.claims.evict(), ...this.queue.take(Infinity)];
-      for (const job of failed) this.fail(job, error);
-      this.requeue(again);
-    }
+  private answer(request: Request, result: Result, appended?: Appended): void {
+    this.scheduler.answer(request, result);
+    const elapsedMs = performance.now() - request.arrivedMs;
+    this.parts.signals.emit('answered', request.command, result, elapsedMs, appended?.entry.plan, appended?.readings);
   }
 }
