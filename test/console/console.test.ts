@@ -1,5 +1,5 @@
 import { beforeAll, describe, expect, it } from 'vitest';
-import { keepReconciliation } from '#postgres/reconciliations';
+import { saveReconciliation } from '#postgres/reconciliations';
 import { fakeClock, testNode } from '../support/node.js';
 import { openPage } from './browser.js';
 
@@ -169,7 +169,7 @@ describe('the console', () => {
   });
 
   it('shows reconciliations and health, says when figures are stale, and fits a narrow window', async () => {
-    await keepReconciliation(node.ledger.database, {
+    await saveReconciliation(node.ledger.database, {
       reconciliation_id: 'r1',
       time: NOW,
       author: 'finance',

@@ -3,7 +3,6 @@ import { closeSync, existsSync, openSync, readFileSync, renameSync, rmSync, writ
 import { chmod, mkdir } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Mutex } from 'async-mutex';
 import type { AddressOptions } from './address.js';
 import { lockFolder } from './folder-lock.js';
 import { identify, isRunning, signal, tether, type ProcessIdentity } from './processes.js';
@@ -70,8 +69,13 @@ export async function startServer(
   let launch: Launch;
   let server: ProcessIdentity | undefined;
   let wanted = true;
-  const mutex = new Mutex();
+  let lastChange: Promise<unknown> = Promise.resolve();
 
+  const serially = (change: () => Promise<void>): Promise<void> => {
+    const done = lastChange.then(change);
+    lastChange = done.catch(() => undefined);
+    return done;
+  };
   const start = async (): Promise<void> => {
     await end(server, STOP_SIGNAL);
     const child = await launchServer(name, folder, launch);
@@ -80,7 +84,7 @@ export async function startServer(
   };
   const reviveSoon = (): void => {
     const revive = async (): Promise<void> => (wanted && server && !isRunning(server) ? start() : undefined);
-    if (wanted) setTimeout(() => void mutex.runExclusive(revive).catch(reviveSoon), REVIVE_DELAY_MS).unref();
+    if (wanted) setTimeout(() => void serially(revive).catch(reviveSoon), REVIVE_DELAY_MS).unref();
   };
 
   try {
@@ -101,16 +105,16 @@ export async function startServer(
     },
     stop: () => {
       wanted = false;
-      return (stopped ??= mutex.runExclusive(() => end(server, STOP_SIGNAL).finally(unlock)));
+      return (stopped ??= serially(() => end(server, STOP_SIGNAL).finally(unlock)));
     },
     kill: () => {
       wanted = false;
-      return mutex.runExclusive(() => end(server, 'SIGKILL'));
+      return serially(() => end(server, 'SIGKILL'));
     },
     restart: async () => {
       if (stopped) throw new Error(`The private ${name} was stopped, and has given up its folder.`);
       wanted = true;
-      await mutex.runExclusive(start);
+      await serially(start);
     },
   };
 }
