@@ -3,11 +3,12 @@ import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { upcast } from '#contracts/upcast';
-import { readHighWaterMark } from '#kafka/event-records';
+import { encodeEvent, readHighWaterMark } from '#kafka/event-records';
 import { recover } from '#ledger/recovery/recover';
 import { restore } from '#ledger/recovery/restore';
 import { replay } from '#ledger/verify/verify';
 import { readAdjustments } from '#postgres/adjustments';
+import { readRows } from '#postgres/event-rows';
 import { readControlEvents, readEvents, readStreams } from '#postgres/read-events';
 import { scanSpendEvents } from '#postgres/spend-events';
 import { bytes, exported, relayed, spend, storedEvents, tamper } from '../archive/books.js';
@@ -68,6 +69,8 @@ test('every reader of Postgres upcasts an older event, and refuses a newer one',
 
   await tamper(stores.databaseUrl, 'update earmark.events set schema_version = 4');
   for (const read of Object.values(readers(database))) await expect(read()).rejects.toThrow('Upgrade Earmark');
+  const [row] = await readRows(database, HEAD - 1, HEAD);
+  expect(() => encodeEvent(row, { ledgerId: 'any', epoch: 1, head: HEAD })).toThrow('Upgrade Earmark');
   // A filter does not hide a newer event that it cannot judge.
   await tamper(stores.databaseUrl, `update earmark.events set schema_version = 1 where position < ${HEAD}`);
   await tamper(stores.databaseUrl, `update earmark.events set type = 'Invented', data = '{}' where position = ${HEAD}`);
