@@ -2,6 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { cpus, totalmem } from 'node:os';
 import { Argument, Command } from 'commander';
 import { batches, headline, latency, slowCommit } from './against-peers.js';
+import { baseline } from './baseline.js';
 import { chart } from './chart.js';
 import { footprint } from './footprint.js';
 import { ingest } from './ingest.js';
@@ -23,6 +24,7 @@ const PARTS: Record<string, Part> = {
   footprint,
   snapshot,
   large,
+  baseline,
 };
 
 const program = new Command('npm run bench --')
@@ -38,6 +40,7 @@ const program = new Command('npm run bench --')
   .option('--seconds <n>', 'length of a turn', Number, 5)
   .option('--events <n>', 'size of the large ledger', Number, 10_000_000)
   .option('--snapshot-seconds <n>', 'how long the snapshot stays open', Number, 300)
+  .option('--baseline-dir <folder>', 'another built checkout, which the part "baseline" compares with')
   .option('--chart <file>', 'write the headline and batch figures as SVG')
   .parse();
 const options = program.opts<{
@@ -45,9 +48,11 @@ const options = program.opts<{
   seconds: number;
   events: number;
   snapshotSeconds: number;
+  baselineDir?: string;
   chart?: string;
 }>();
 const [asked] = program.processedArgs as [string[]];
+if (asked.includes('baseline') && !options.baselineDir) program.error('The part "baseline" needs --baseline-dir.');
 
 await Rig.run(async (rig) => {
   const peers = await rig.peers();

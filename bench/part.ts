@@ -11,6 +11,8 @@ export interface Bench {
   /** How many events make a large ledger. */
   readonly events: number;
   readonly snapshotSeconds: number;
+  /** Another checkout, built, to compare with. */
+  readonly baselineDir?: string;
   /** Panels of the chart, by title. */
   readonly panels: Map<string, readonly Series[]>;
 }

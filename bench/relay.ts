@@ -29,7 +29,7 @@ interface Round {
   readonly drain: number;
 }
 
-async function round(service: Service, seconds: number): Promise<Round> {
+export async function relayRound(service: Service, seconds: number): Promise<Round> {
   const first = await service.head();
   let lag = 0;
   const load = timedMs(() => inBatches(service, seconds));
@@ -43,7 +43,6 @@ async function round(service: Service, seconds: number): Promise<Round> {
   return { written: (events * 1000) / (await load), lag, drain: (events * 1000) / drainMs };
 }
 
-/** It uses only HTTP and SQL, so `BENCH_CLI` can point it at another build. */
 export async function* relay({ rig, pace, earmark }: Bench): AsyncGenerator<Row> {
   const kafka = await startKafka();
   try {
@@ -56,7 +55,8 @@ export async function* relay({ rig, pace, earmark }: Bench): AsyncGenerator<Row>
     };
     const rounds: (Round & { top: number })[] = [];
     // The first round only warms up.
-    while (rounds.length <= pace.rounds) rounds.push({ top: await topRate(), ...(await round(service, pace.seconds)) });
+    while (rounds.length <= pace.rounds)
+      rounds.push({ top: await topRate(), ...(await relayRound(service, pace.seconds)) });
     const typical = (name: keyof Round | 'top'): number => median(rounds.slice(1).map((each) => each[name]));
     const [top, drain, written, lag] = [typical('top'), typical('drain'), typical('written'), typical('lag')];
 

@@ -16,8 +16,7 @@ import type { Target } from './load.js';
 import { policyOf, STANDARD, tenantName, type Workload } from './workload.js';
 
 const built = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
-/** `BENCH_CLI` names the `main.js` of another build, to measure it with the same load. */
-export const CLI = process.env.BENCH_CLI ?? built('../apps/cli/src/main.js');
+export const CLI = built('../apps/cli/src/main.js');
 
 /** Above this many tenants the caller is a gateway, with one key for all. */
 const MAX_TENANT_KEYS = 100;
@@ -64,6 +63,8 @@ export class Service implements Target {
     private readonly rig: Rig,
     readonly databaseUrl: string,
     readonly workload: Workload,
+    /** The `earmark` command that its nodes run. */
+    private readonly program = CLI,
   ) {}
 
   get urls(): string[] {
@@ -84,7 +85,7 @@ export class Service implements Target {
   async addNode(args: string[] = [], env: NodeJS.ProcessEnv = {}): Promise<void> {
     const nodeOptions = process.env.BENCH_NODE_OPTIONS?.split(' ') ?? [];
     this.nodes.push(
-      await launch([...nodeOptions, CLI, 'serve', '--port', '0', '--data-dir', this.rig.dir, ...args], {
+      await launch([...nodeOptions, this.program, 'serve', '--port', '0', '--data-dir', this.rig.dir, ...args], {
         ...this.env,
         ...env,
       }),
@@ -175,8 +176,8 @@ export class Rig {
   }
 
   /** A new ledger with one node, which runs the api and the worker. */
-  async service(workload = STANDARD, env?: NodeJS.ProcessEnv): Promise<Service> {
-    const service = new Service(this, await this.newDatabase(), workload);
+  async service(workload = STANDARD, env?: NodeJS.ProcessEnv, program?: string): Promise<Service> {
+    const service = new Service(this, await this.newDatabase(), workload, program);
     this.running.push(service);
     await service.addNode([], env);
     return service.prepare();
