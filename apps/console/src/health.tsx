@@ -43,8 +43,8 @@ const READERS: Column<Reader>[] = [
     value: ({ lag }) => (lag > CURRENT_LAG ? 'behind' : 'current'),
     show: ({ lag }) => (lag > CURRENT_LAG ? <Badge tone="warn">Behind</Badge> : <Badge tone="good">Current</Badge>),
   },
-  { heading: 'Position', value: ({ position }) => position, show: ({ position }) => count(position), numeric: true },
-  { heading: 'Events to read', value: ({ lag }) => lag, show: ({ lag }) => count(lag), numeric: true },
+  { heading: 'Position', value: ({ position }) => position, numeric: count },
+  { heading: 'Events to read', value: ({ lag }) => lag, numeric: count },
 ];
 
 function useReadiness(): Loading<Readiness> {

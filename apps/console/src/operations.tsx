@@ -31,12 +31,7 @@ const columnsIn = (zone: string): Column<Charged>[] => [
     value: ({ data }) => `${words(data.outcome)}${data.estimated ? ', estimated' : ''}`,
     minor: true,
   },
-  {
-    heading: 'Cost',
-    value: ({ data }) => data.usage.cost,
-    show: ({ data }) => (data.usage.cost === undefined ? '—' : money(data.usage.cost)),
-    numeric: true,
-  },
+  { heading: 'Cost', value: ({ data }) => data.usage.cost, numeric: money },
 ];
 
 function RecentCharges({ tenantId }: { tenantId: string | undefined }): VNode {

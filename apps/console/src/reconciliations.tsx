@@ -9,13 +9,6 @@ import { Badge, cellsOf, type Column, Table } from './table.js';
 
 const TONES = { agrees: 'good', differs: 'warn', applied: 'plain' } as const;
 
-const cost = (heading: string, value: (run: Run) => string | null): Column<Run> => ({
-  heading,
-  value,
-  show: (run) => (value(run) === null ? '—' : money(value(run) ?? 0)),
-  numeric: true,
-});
-
 const columnsIn = (zone: string): Column<Run>[] => [
   { heading: 'Run', value: ({ time }) => time, show: ({ time }) => timeOf(time, zone) },
   { heading: 'Provider', value: ({ providers }) => providers.join(', ') },
@@ -30,9 +23,9 @@ const columnsIn = (zone: string): Column<Run>[] => [
     value: ({ status }) => status,
     show: ({ status }) => <Badge tone={TONES[status]}>{words(status)}</Badge>,
   },
-  cost('Billed', (run) => run.provider_cost),
-  cost('In the ledger', (run) => run.ledger_cost),
-  cost('Difference', (run) => run.difference),
+  { heading: 'Billed', value: (run) => run.provider_cost, numeric: money },
+  { heading: 'In the ledger', value: (run) => run.ledger_cost, numeric: money },
+  { heading: 'Difference', value: (run) => run.difference, numeric: money },
   {
     heading: 'Causes',
     value: ({ causes }) => causes.map(({ cause, amount }) => `${cause} ${amount}`).join(', '),

@@ -21,12 +21,7 @@ export function useRefusals(groupBy: string, overTime = false): Loading<Answer &
 }
 
 const RULE: Column<RefusalRow> = { heading: 'Rule', value: (row) => row.rule_id, show: (row) => row.rule_id ?? '—' };
-const COUNT: Column<RefusalRow> = {
-  heading: 'Requests',
-  value: (row) => row.count,
-  show: (row) => count(row.count),
-  numeric: true,
-};
+const COUNT: Column<RefusalRow> = { heading: 'Requests', value: (row) => row.count, numeric: count };
 const OUTCOME: Column<RefusalRow>[] = [
   { heading: 'Reason', value: (row) => row.reason_code, show: (row) => words(row.reason_code ?? ''), minor: true },
   {

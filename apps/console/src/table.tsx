@@ -7,7 +7,8 @@ export interface Column<Row> {
   /** What the file gets, and the page too unless there is `show`. */
   readonly value: (row: Row) => Cell;
   readonly show?: (row: Row) => ComponentChildren;
-  readonly numeric?: boolean;
+  /** Aligned right, and shown in this format unless there is `show`. */
+  readonly numeric?: (value: number | string) => string;
   readonly fileOnly?: boolean;
   /** Left out of a narrow window. */
   readonly minor?: boolean;
@@ -17,6 +18,13 @@ export const cellsOf = <Row,>(columns: readonly Column<Row>[], rows: readonly Ro
   columns.map(({ heading }) => heading),
   ...rows.map((row) => columns.map(({ value }) => value(row))),
 ];
+
+function contentOf<Row>({ value, show, numeric }: Column<Row>, row: Row): ComponentChildren {
+  if (show) return show(row);
+  const cell = value(row);
+  if (!numeric) return cell;
+  return typeof cell === 'number' || typeof cell === 'string' ? numeric(cell) : '—';
+}
 
 interface TableProps<Row> {
   readonly columns: readonly Column<Row>[];
@@ -44,7 +52,7 @@ export function Table<Row>({ columns, rows, max = 100 }: TableProps<Row>): VNode
             {rows.slice(0, max).map((row) => (
               <tr>
                 {shown.map((column) => (
-                  <td class={classOf(column)}>{(column.show ?? column.value)(row)}</td>
+                  <td class={classOf(column)}>{contentOf(column, row)}</td>
                 ))}
               </tr>
             ))}

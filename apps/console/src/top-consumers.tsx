@@ -3,7 +3,7 @@ import type { SpendRow } from '#contracts/spend';
 import { Card } from './card.js';
 import { useConsole } from './context.js';
 import { AttributePicker } from './filters.js';
-import { costOf, count, percent, share, words } from './format.js';
+import { costOf, count, money, percent, share, words } from './format.js';
 import { Link } from './link.js';
 import { useLoading } from './loading.js';
 import { filtering } from './view-state.js';
@@ -31,14 +31,8 @@ function columnsOf(groups: readonly string[], total: SpendRow): Column<SpendRow>
   });
   return [
     ...labels,
-    {
-      heading: 'Requests',
-      value: (row) => row.requests,
-      show: (row) => count(row.requests),
-      numeric: true,
-      minor: true,
-    },
-    { heading: 'Cost', value: (row) => row.cost, show: (row) => costOf(row.cost, row.unpriced > 0), numeric: true },
+    { heading: 'Requests', value: (row) => row.requests, numeric: count, minor: true },
+    { heading: 'Cost', value: (row) => row.cost, show: (row) => costOf(row.cost, row.unpriced > 0), numeric: money },
     {
       heading: 'Share',
       value: (row) => share(row.cost, total.cost).toFixed(6),
@@ -50,7 +44,7 @@ function columnsOf(groups: readonly string[], total: SpendRow): Column<SpendRow>
           {percent(share(row.cost, total.cost))}
         </span>
       ),
-      numeric: true,
+      numeric: percent,
       minor: true,
     },
     ...FILE_FIELDS.map((field) => ({ heading: words(field), value: (row: SpendRow) => row[field], fileOnly: true })),

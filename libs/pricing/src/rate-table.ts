@@ -55,8 +55,6 @@ interface PricedClass {
 /** One model's token rates at one context size. A class with no rate is billed as the class it is within. */
 export class RateTable {
   private readonly classes: readonly PricedClass[];
-  private readonly lacksInput: boolean;
-  private readonly lacksOutput: boolean;
   /** A fee for each call that used tokens. */
   private readonly fee: Rate | undefined;
 
@@ -71,8 +69,6 @@ export class RateTable {
       const saving = wider.some((other) => rates.get(other)!.each > rate.each);
       return { name, rate, saving, within: wider.map((other) => names.indexOf(other)) };
     });
-    this.lacksInput = !rates.has('input_tokens');
-    this.lacksOutput = !rates.has('output_tokens');
     this.fee = rates.get('requests');
   }
 
@@ -80,12 +76,11 @@ export class RateTable {
     const { classes } = this;
     const input = counts.input_tokens as number | undefined;
     const output = counts.output_tokens as number | undefined;
-    const unpriced = (this.lacksInput && !!input) || (this.lacksOutput && !!output);
+    const unpriced = (!!input && !this.rates.has('input_tokens')) || (!!output && !this.rates.has('output_tokens'));
     const left = classes.map(({ name }) => (counts[name] as number) ?? 0);
     let sum = 0n;
     let rates: Labels | undefined;
-    for (let index = 0; index < classes.length; index++) {
-      const { name, rate, within, saving } = classes[index]!;
+    for (const [index, { name, rate, within, saving }] of classes.entries()) {
       let count = left[index]!;
       if (count <= 0 || (upperBound && saving)) continue;
       for (const wider of within) count = Math.min(count, left[wider]!);

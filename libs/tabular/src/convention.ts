@@ -3,6 +3,12 @@ import { type FieldError, invalid } from '#contracts/problem';
 /** A cell that cannot be read. The table adds its line, column and value. */
 export class CellError extends Error {}
 
+/** `show` records the format of an unambiguous value, and `choose` returns the format for an ambiguous one. */
+export interface FormatChoice<Way> {
+  show(way: Way): void;
+  choose(likely?: Way): Way;
+}
+
 /** Infers a format that files write in one of two ways, such as the order of day and month, from the unambiguous values. */
 export class Convention<Way extends string> {
   private readonly shown = new Set<Way>();

@@ -1,16 +1,8 @@
 import { DOLLAR } from '#contracts/money';
 import { type Fault, type FieldError, invalid } from '#contracts/problem';
-import { Convention, CellError } from './convention.js';
-import {
-  type Amount,
-  foreignCurrency,
-  type Mark,
-  type DecimalMarkChoice,
-  otherCurrency,
-  readAmount,
-  readCount,
-} from './written-number.js';
-import { isTime, type Order, readTime, type FormatChoice, type YearPosition } from './written-time.js';
+import { Convention, CellError, type FormatChoice } from './convention.js';
+import { type Amount, foreignCurrency, type Mark, otherCurrency, readAmount, readCount } from './written-number.js';
+import { isTime, type Order, readTime, type YearPosition } from './written-time.js';
 
 /** A column's index, or its name. Names are compared without case, spaces or punctuation. */
 export type Column = string | number;
@@ -187,14 +179,15 @@ export class Row {
     return { line: this.line, field, message: value ? `${JSON.stringify(value)} ${message}` : message };
   }
 
-  private marks(column: Column): DecimalMarkChoice {
+  private marks(column: Column): FormatChoice<Mark> {
     const { mark, separator } = this.format;
     const ambiguity = (): FieldError =>
       this.error(column, 'could have a decimal or a thousands separator: write numbers as 1234 or 1.2340');
     return {
       show: (way) => mark.show(way),
       // Programs that separate cells with commas write a decimal point.
-      choose: (written) => mark.choose(written, ambiguity, separator === ',' && written === '.' ? '.' : undefined),
+      choose: (written = '.') =>
+        mark.choose(written, ambiguity, separator === ',' && written === '.' ? '.' : undefined),
     };
   }
 

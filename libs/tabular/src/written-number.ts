@@ -1,13 +1,7 @@
 import { DOLLAR, MAX_MONEY, MONEY_PLACES, roundMoney } from '#contracts/money';
-import { CellError } from './convention.js';
+import { CellError, type FormatChoice } from './convention.js';
 
 export type Mark = '.' | ',';
-
-/** `show` records the decimal mark of an unambiguous number, and `choose` returns the mark for an ambiguous one. */
-export interface DecimalMarkChoice {
-  show(mark: Mark): void;
-  choose(written: Mark): Mark;
-}
 
 export interface Amount {
   /** In 10⁻¹², rounded half away from zero. */
@@ -50,7 +44,7 @@ function bare(text: string): string {
     .replace(/^-$/, '0');
 }
 
-function decimalMark(digits: string, marks: DecimalMarkChoice, isCount: boolean): Mark | undefined {
+function decimalMark(digits: string, marks: FormatChoice<Mark>, isCount: boolean): Mark | undefined {
   const last = digits[Math.max(digits.lastIndexOf('.'), digits.lastIndexOf(','))] as Mark | undefined;
   if (last === undefined) return undefined;
   const either = EITHER.test(digits);
@@ -62,7 +56,7 @@ function decimalMark(digits: string, marks: DecimalMarkChoice, isCount: boolean)
 }
 
 /** Reads a number exactly, with either decimal mark, any grouping of thousands, an exponent, or a dollar sign. */
-export function readAmount(text: string, marks: DecimalMarkChoice, isCount = false): Amount {
+export function readAmount(text: string, marks: FormatChoice<Mark>, isCount = false): Amount {
   const [, sign, digits, exponent = '0'] = (text.length <= 100 && (PARTS.exec(text) ?? PARTS.exec(bare(text)))) || [];
   if (digits === undefined) throw new CellError('is not a number');
   const hasExponent = exponent !== '0';
@@ -78,7 +72,7 @@ export function readAmount(text: string, marks: DecimalMarkChoice, isCount = fal
   return { value, places: Math.max(0, Math.min(MONEY_PLACES, places)) };
 }
 
-export function readCount(text: string, marks: DecimalMarkChoice): number {
+export function readCount(text: string, marks: FormatChoice<Mark>): number {
   if (/^\d{1,15}$/.test(text)) return Number(text);
   const { value } = readAmount(text, marks, true);
   if (value % DOLLAR !== 0n) throw new CellError('is not a whole number');

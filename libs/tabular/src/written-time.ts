@@ -1,15 +1,9 @@
-import { CellError } from './convention.js';
+import { CellError, type FormatChoice } from './convention.js';
 import { LOST_DIGITS } from './written-number.js';
 
 export type Order = 'day first' | 'month first';
 
 export type YearPosition = 'year first' | 'year last';
-
-/** `show` records the format of an unambiguous date, and `choose` returns the format for an ambiguous one. */
-export interface FormatChoice<Way> {
-  show(way: Way): void;
-  choose(usual?: Way): Way;
-}
 
 export interface DateOrderChoices {
   readonly day: FormatChoice<Order>;
