@@ -28,7 +28,7 @@ export interface LimitLevel {
 /** Remembers the fullest counters that this process has checked or added to, and reads them afresh for a scrape. */
 export class FullestLimits {
   private watched = new Map<string, { check: Limit; share: number }>();
-  /** Less full than this, a counter would not be kept. */
+  /** A counter that is less full than this is not watched. */
   private floor = 0;
   /** Counters that were added to with no reading. The next scrape ranks them. */
   private readonly unread = new Map<string, Limit>();

@@ -5,6 +5,7 @@ import { parse } from '#contracts/problem';
 import { id } from '#contracts/text';
 import { tenantFilter } from '#domain/policy/caller';
 import { EventService } from '#ledger/events';
+import { jsonOf } from '../http/body.js';
 import { type Call, Endpoint } from '../http/endpoint.js';
 
 const MAX_PAGE = 10_000;
@@ -16,6 +17,17 @@ const query = z.strictObject({
   operation_id: id.optional().describe("One operation's timeline"),
   type: z.enum(Object.keys(eventData) as [EventType]).optional(),
 });
+
+const readers = z.object({
+  head: z.int().describe("The log's last position"),
+  readers: z.array(
+    z.object({ name: z.string(), position: z.int(), lag: z.int().describe('Events that it has yet to read') }),
+  ),
+});
+
+const restart = z.strictObject({ from: z.int().min(0).describe('The first position to send again') });
+const progress = z.object({ sent: z.int().describe('Kafka has the events up to this position'), head: z.int() });
+export type RelayProgress = z.infer<typeof progress>;
 
 @Controller()
 export class EventsController {
@@ -31,14 +43,37 @@ export class EventsController {
   })
   async list(@Req() { caller, query: given }: Call): Promise<{ events: PublishedEvent[] }> {
     const { after, limit, tenant_id: named, operation_id: operationId, type } = parse(query, given);
-    const filter = {
-      after,
-      limit,
-      operationId,
-      types: type && [type],
-      tenantId: tenantFilter(caller, named),
-      attributes: caller.pin,
-    };
-    return { events: await this.events.list(filter) };
+    const visible = { tenantId: tenantFilter(caller, named), attributes: caller.pin };
+    return { events: await this.events.list({ after, limit, operationId, types: type && [type], ...visible }) };
+  }
+
+  @Endpoint({
+    method: 'GET',
+    path: '/v1/readers',
+    roles: ['reader', 'finance'],
+    response: readers,
+    summary: 'How far each reader of the log has got',
+  })
+  async readers(): Promise<z.infer<typeof readers>> {
+    const found = await this.events.readers();
+    const head = await this.events.head();
+    return { head, readers: found.map(({ name, position }) => ({ name, position, lag: head - position })) };
+  }
+
+  @Endpoint({ method: 'GET', path: '/v1/relay', roles: [], response: progress, summary: 'How far the Kafka relay is' })
+  relay(): Promise<RelayProgress> {
+    return this.events.relayProgress();
+  }
+
+  @Endpoint({
+    method: 'POST',
+    path: '/v1/relay',
+    roles: [],
+    body: restart,
+    response: progress,
+    summary: 'Send the events to Kafka again from a position',
+  })
+  restartRelay(@Req() call: Call): Promise<RelayProgress> {
+    return this.events.restartRelay(parse(restart, jsonOf(call)).from);
   }
 }

@@ -45,7 +45,7 @@ const fileQuery = z.strictObject({
 const BODY_LIMIT = 64 << 20;
 const PIECE_BYTES = 32_768;
 
-/** Lets admissions go on while a large file is read. */
+/** Yields to the event loop, so that admissions go on while a large file is read. */
 async function* inPieces(body: Buffer = Buffer.of()): AsyncGenerator<Buffer> {
   for (let from = 0; from < body.length; from += PIECE_BYTES)
     yield await nextTurn(body.subarray(from, from + PIECE_BYTES));

@@ -10,7 +10,7 @@ import { StatementService } from '#finance/services';
 import { type Call, Endpoint } from '../http/endpoint.js';
 
 const PAGE_ROWS = 1000;
-/** Each holds a few pages of the log for as long as its reader takes. */
+/** Each export keeps a few pages of the log in memory until its caller has read them. */
 const MAX_EVENT_EXPORTS = 4;
 const MAX_STALL_MS = 300_000;
 

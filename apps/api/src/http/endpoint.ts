@@ -13,7 +13,7 @@ export interface EndpointSpec {
   readonly summary: string;
   /** The roles, besides `admin`, that may call it. */
   readonly roles: readonly Role[] | 'public';
-  /** It only submits commands, and the append confirms their key. Any other route reads the latest control state first. */
+  /** The route only submits commands, whose append confirms the key. Other routes check the key against the log first. */
   readonly commands?: boolean;
   readonly status?: number;
   /** The status of a dry run, where it differs. */

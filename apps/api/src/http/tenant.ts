@@ -27,8 +27,8 @@ export function bodyWithTenant<Schema extends z.ZodType>(call: Call, schema: Sch
 /** The tenant that the query names, if it names one. */
 export const tenantInQuery = ({ query }: Call): string | undefined => parse(tenantQuery, query).tenant_id;
 
-/** Tells whether an owner is the tenant that the query names. If it names none, every owner is. */
-export function tenantTest(call: Call): (owner: string | undefined) => boolean {
+/** The items of the tenant that the query names, or all of them if it names none. */
+export function ofNamedTenant<Item extends { tenant_id?: string | undefined }>(call: Call, items: Item[]): Item[] {
   const tenantId = tenantInQuery(call);
-  return (owner) => owner === (tenantId ?? owner);
+  return items.filter((item) => tenantId === undefined || item.tenant_id === tenantId);
 }

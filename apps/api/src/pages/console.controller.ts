@@ -1,9 +1,10 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { Controller, Req, Res } from '@nestjs/common';
 import type { FastifyReply } from 'fastify';
+import { LRUCache } from 'lru-cache';
 import { Fault } from '#contracts/problem';
 import { type Call, Endpoint } from '../http/endpoint.js';
 
@@ -30,9 +31,16 @@ const HEADERS = {
   'cache-control': 'no-cache',
 };
 
+async function load(name: string): Promise<{ bytes: Buffer; type: string; etag: string }> {
+  const type = TYPES.get(/^[\w-]+\.(\w+)$/.exec(name)?.[1] ?? '');
+  const bytes = type && (await readFile(join(FOLDER, name)).catch(() => undefined));
+  if (!bytes) throw new Fault('not_found', 'The console has no such file. From source, "npm run build" builds it.');
+  return { bytes, type, etag: `"${hash('sha256', bytes, 'base64url')}"` };
+}
+
 @Controller()
 export class ConsoleController {
-  private readonly files = new Map<string, { bytes: Buffer; type: string; etag: string }>();
+  private readonly files = new LRUCache({ max: 100, fetchMethod: load, ignoreFetchAbort: true });
 
   @Endpoint({ method: 'GET', path: '/', roles: 'public', summary: 'The console' })
   page(@Req() call: Call, @Res() reply: FastifyReply): Promise<void> {
@@ -45,16 +53,7 @@ export class ConsoleController {
   }
 
   private async send({ headers }: Call, reply: FastifyReply, name: string): Promise<void> {
-    let file = this.files.get(name);
-    if (!file) {
-      const type = TYPES.get(/^[\w-]+\.(\w+)$/.exec(name)?.[1] ?? '');
-      const bytes = type && (await readFile(join(FOLDER, name)).catch(() => undefined));
-      if (!bytes) throw new Fault('not_found', 'The console has no such file. From source, "npm run build" builds it.');
-      this.files.set(
-        name,
-        (file = { bytes, type, etag: `"${createHash('sha256').update(bytes).digest('base64url')}"` }),
-      );
-    }
+    const file = await this.files.forceFetch(name);
     reply.headers({ ...HEADERS, etag: file.etag });
     if (headers['if-none-match'] === file.etag) void reply.code(304).send();
     else void reply.type(file.type).send(file.bytes);

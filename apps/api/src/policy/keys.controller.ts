@@ -4,7 +4,7 @@ import { type Key, key, keyBody } from '#contracts/control';
 import { authorOf } from '#domain/policy/caller';
 import { describeKey, KeyService } from '#ledger/control/keys';
 import { type Call, Endpoint } from '../http/endpoint.js';
-import { bodyWithTenant, tenantInQuery, tenantQuery, tenantTest } from '../http/tenant.js';
+import { bodyWithTenant, tenantInQuery, tenantQuery, ofNamedTenant } from '../http/tenant.js';
 
 @Controller()
 export class KeysController {
@@ -34,8 +34,7 @@ export class KeysController {
     summary: 'List the keys',
   })
   list(@Req() call: Call): { keys: Key[] } {
-    const isNamed = tenantTest(call);
-    return { keys: this.keys.list().filter(({ tenant_id }) => isNamed(tenant_id)) };
+    return { keys: ofNamedTenant(call, this.keys.list()) };
   }
 
   @Endpoint({

@@ -10,7 +10,7 @@ import { GrantService } from '#ledger/control/grants';
 import { HaltService } from '#ledger/control/halts';
 import { type Call, Endpoint } from '../http/endpoint.js';
 import { send } from '../http/reply.js';
-import { bodyWithTenant, tenantInQuery, tenantQuery, tenantTest } from '../http/tenant.js';
+import { bodyWithTenant, tenantInQuery, tenantQuery, ofNamedTenant } from '../http/tenant.js';
 
 const made = { author: z.string(), created_at: z.string() };
 const grantView = z.object({
@@ -51,11 +51,6 @@ function viewHalt(halt: Halt): z.infer<typeof haltView> {
   return { halt_id, tenant_id: owner || undefined, match, scope, rule_id, reason, author, created_at };
 }
 
-function ownedBy(call: Call): (item: { owner: string }) => boolean {
-  const isNamed = tenantTest(call);
-  return ({ owner }) => isNamed(owner);
-}
-
 /** An admin's ways round the policy: grants raise a limit, and halts stop work. */
 @Controller()
 export class OverridesController {
@@ -88,7 +83,7 @@ export class OverridesController {
     summary: 'List the grants',
   })
   async listGrants(@Req() call: Call): Promise<object> {
-    return { grants: (await this.grants.list()).filter(ownedBy(call)).map(viewGrant) };
+    return { grants: ofNamedTenant(call, (await this.grants.list()).map(viewGrant)) };
   }
 
   @Endpoint({
@@ -115,7 +110,7 @@ export class OverridesController {
     summary: 'List the halts in force',
   })
   listHalts(@Req() call: Call): object {
-    return { halts: this.halts.list().filter(ownedBy(call)).map(viewHalt) };
+    return { halts: ofNamedTenant(call, this.halts.list().map(viewHalt)) };
   }
 
   @Endpoint({

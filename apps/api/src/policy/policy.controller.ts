@@ -1,14 +1,7 @@
 import { Controller, Inject, Req, Res } from '@nestjs/common';
 import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
-import {
-  type Policy,
-  policy,
-  type PolicyApplied,
-  policyApplied,
-  type TenantPolicy,
-  tenantPolicy,
-} from '#contracts/policy';
+import { policy, type PolicyApplied, policyApplied, tenantPolicy } from '#contracts/policy';
 import { readPolicyText } from '#contracts/policy-text';
 import { invalid, parse } from '#contracts/problem';
 import { id } from '#contracts/text';
@@ -43,7 +36,7 @@ export class PolicyController {
   constructor(@Inject(PolicyService) private readonly policies: PolicyService) {}
 
   @Endpoint({ ...read, path: '/v1/policy', response: z.object({ ...version, policy }), summary: 'Read the policy' })
-  get(@Res({ passthrough: true }) reply: FastifyReply): { policy_version: number; policy: Policy } {
+  get(@Res({ passthrough: true }) reply: FastifyReply): object {
     return withEtag(reply, this.policies.read());
   }
 
@@ -64,10 +57,7 @@ export class PolicyController {
     response: z.object({ ...version, policy: tenantPolicy }),
     summary: "Read one tenant's part",
   })
-  getTenant(
-    @Req() call: Call,
-    @Res({ passthrough: true }) reply: FastifyReply,
-  ): { policy_version: number; policy: TenantPolicy } {
+  getTenant(@Req() call: Call, @Res({ passthrough: true }) reply: FastifyReply): object {
     return withEtag(reply, this.policies.readTenant(parse(path, call.params).tenant_id));
   }
 

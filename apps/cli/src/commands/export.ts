@@ -48,9 +48,17 @@ async function save(chunks: AsyncIterable<Buffer>, path: string): Promise<void> 
   }
 }
 
-async function deliver(kind: string, options: ExportOptions, query: Request['query']): Promise<void> {
-  const { output: file } = options;
-  const chunks = download(kind, options, query);
+function queryOf(kind: string, options: ExportOptions): Request['query'] {
+  const { month, tenant, by = 'team_id', json, after, keyHashes, output } = options;
+  if (kind === 'events') return { after, key_hashes: keyHashes ? undefined : false };
+  return { month, tenant_id: tenant, by, format: json && !output ? 'json' : 'csv' };
+}
+
+async function run(kind: string, named: string | undefined, given: ExportOptions): Promise<void> {
+  if (named !== undefined && given.output !== undefined) throw new Error('Name the file once.');
+  const file = named ?? given.output;
+  const options = { ...given, output: file };
+  const chunks = download(kind, options, queryOf(kind, options));
   if (file) {
     await save(chunks, file);
     const { size: bytes } = await stat(file);
@@ -62,15 +70,6 @@ async function deliver(kind: string, options: ExportOptions, query: Request['que
 }
 
 const SHEETS = { focus: 'the statements as FOCUS 1.2 CSV', chargeback: 'the statements as CSV, split by attributes' };
-
-function run(kind: string, file: string | undefined, given: ExportOptions): Promise<void> {
-  if (file !== undefined && given.output !== undefined) throw new Error('Name the file once.');
-  const options = { ...given, output: file ?? given.output };
-  const { month, tenant, by, json, after, keyHashes, output } = options;
-  if (kind === 'events') return deliver(kind, options, { after, key_hashes: keyHashes ? undefined : false });
-  const format = json && !output ? 'json' : 'csv';
-  return deliver(kind, options, { month, tenant_id: tenant, by: by ?? 'team_id', format });
-}
 
 export function addExport(program: Command): void {
   const exports = program.command('export').description('export the events, FOCUS 1.2 or a chargeback table');

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { RelayProgress } from '#api/events/readers.controller';
+import type { RelayProgress } from '#api/events/events.controller';
 import { addCommand, type CommonOptions, wholeNumber } from '../options.js';
 import { print, table } from '../output.js';
 import { Service } from '../service.js';

@@ -1,31 +1,21 @@
-import {
-  type DynamicModule,
-  Inject,
-  Injectable,
-  Module,
-  type OnApplicationBootstrap,
-  type OnModuleDestroy,
-} from '@nestjs/common';
+import { type DynamicModule, Module, type OnApplicationBootstrap, type OnModuleDestroy } from '@nestjs/common';
 import type { Ledger } from '#ledger/ledger';
 import { type BackgroundJob, BackgroundJobs } from '#ledger/projections/background-jobs';
 
-@Injectable()
-class JobRunner implements OnApplicationBootstrap, OnModuleDestroy {
-  constructor(@Inject(BackgroundJobs) private readonly jobs: BackgroundJobs) {}
-
+class JobRunner extends BackgroundJobs implements OnApplicationBootstrap, OnModuleDestroy {
   onApplicationBootstrap(): void {
-    this.jobs.start();
+    this.start();
   }
 
   onModuleDestroy(): Promise<void> {
-    return this.jobs.stop();
+    return this.stop();
   }
 }
 
 /** Runs the background jobs for as long as the application lives. */
-@Module({ providers: [JobRunner] })
+@Module({})
 export class JobsModule {
   static register(ledger: Ledger, jobs: readonly BackgroundJob[]): DynamicModule {
-    return { module: JobsModule, providers: [{ provide: BackgroundJobs, useValue: new BackgroundJobs(ledger, jobs) }] };
+    return { module: JobsModule, providers: [{ provide: JobRunner, useValue: new JobRunner(ledger, jobs) }] };
   }
 }

@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import { DateTime } from 'luxon';
 import { formatMoney } from '#contracts/money';
 import { FIGURES, spelledOut, type SpendRow } from '#contracts/spend';
@@ -41,17 +42,15 @@ export function spendRows(
   const resources = [...new Set(page.flatMap((summed) => Object.keys(summed.resources ?? {})))].toSorted();
   const fields = resources.map((name) => (TAKEN.has(name) || labels.includes(name) ? `usage/${name}` : name));
   const zone = zoneNamed(periodZone ?? 'UTC');
-  const periods = new Map<number, object>();
-  const periodOf = (startMs: number): object => {
-    const period = periods.get(startMs) ?? {
+  const periods = new LRUCache({
+    max: 1000,
+    memoMethod: (startMs: number) => ({
       period: new Date(startMs).toISOString(),
       local_period: DateTime.fromMillis(startMs, { zone }).toISO({ suppressMilliseconds: true }),
-    };
-    periods.set(startMs, period);
-    return period;
-  };
+    }),
+  });
   const rows = page.map((summed): SpendRow => ({
-    ...(periodZone !== undefined && periodOf(summed.period ?? 0)),
+    ...(periodZone !== undefined && periods.memo(summed.period ?? 0)),
     ...Object.fromEntries(labels.map((label, index) => [label, summed.labels?.[index] || null])),
     ...figuresOf(summed),
     ...Object.fromEntries(resources.map((name, index) => [fields[index], summed.resources?.[name] ?? 0])),

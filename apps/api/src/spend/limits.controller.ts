@@ -1,14 +1,20 @@
 import { Controller, Inject, Req } from '@nestjs/common';
-import { attributes } from '#contracts/attributes';
+import { z } from 'zod';
+import { type Balance, balance } from '#contracts/answers';
+import { attributeMap, attributes } from '#contracts/attributes';
 import { invalid, parse } from '#contracts/problem';
 import { type Refusals, refusals, refusalsQuery } from '#contracts/refusals';
+import { text } from '#contracts/text';
 import { pinned, tenantFilter } from '#domain/policy/caller';
 import { LimitService } from '#ledger/limits';
 import { type Call, Endpoint } from '../http/endpoint.js';
+import { tenantQuery } from '../http/tenant.js';
 import { instantOf } from './spend-query.js';
 
+const balancesQuery = attributeMap(text);
+
 @Controller()
-export class RefusalsController {
+export class LimitsController {
   constructor(@Inject(LimitService) private readonly limits: LimitService) {}
 
   @Endpoint({
@@ -19,7 +25,7 @@ export class RefusalsController {
     response: refusals,
     summary: 'Count refused admissions by rule, scope and reason',
   })
-  async list(@Req() { caller, query }: Call): Promise<Refusals> {
+  refusals(@Req() { caller, query }: Call): Promise<Refusals> {
     const { from, to, group_by, interval, timezone, limit, tenant_id, rule_id, reason_code, shadow, ...given } = parse(
       refusalsQuery,
       { ...query },
@@ -31,5 +37,18 @@ export class RefusalsController {
       attributes: pinned(caller, parse(attributes, given)),
     };
     return this.limits.refusals({ ...filter, fromMs, toMs, groupBy: group_by, interval, timezone, limit });
+  }
+
+  @Endpoint({
+    method: 'GET',
+    path: '/v1/balances',
+    roles: ['reader', 'finance', 'service'],
+    query: tenantQuery.catchall(text),
+    response: z.object({ balances: z.array(balance) }),
+    summary: "Where each rule stands whose per attributes are given; with no tenant, the platform's rules",
+  })
+  async balances(@Req() { caller, query: given }: Call): Promise<{ balances: Balance[] }> {
+    const { tenant_id: named, ...scope } = parse(balancesQuery, { ...given });
+    return { balances: await this.limits.balances(caller, named, scope) };
   }
 }
