@@ -1,15 +1,19 @@
 import type { Balance } from '#contracts/answers';
 import type { Attributes } from '#contracts/attributes';
 import { PLATFORM } from '#contracts/events';
+import type { Refusals } from '#contracts/refusals';
 import { balanceOf, forecastOf } from '#domain/limits/balance';
 import { checkOf, type Limit } from '#domain/limits/check';
 import { type Reading, readTotals } from '#domain/limits/reading';
+import { type Caller, pinned, tenantFilter } from '#domain/policy/caller';
 import { attributeOf, compileMatch } from '#domain/policy/pattern';
 import { withProvider } from '#domain/operation/quote';
 import type { Rule } from '#domain/policy/rule';
 import { seriesOf } from '#domain/limits/series';
+import { readRefusals, type RefusalFilter } from '#postgres/refusals';
 import type { Counters } from '#redis/counters';
 import { expireGrants } from './control/grants.js';
+import type { Ledger } from './ledger.js';
 import type { Log } from './log.js';
 
 /** A rule is left out only if an attribute that was given contradicts its `match`. */
@@ -18,39 +22,47 @@ function mayApply({ spec }: Rule, tenantId: string, attributes: Attributes): boo
   return compileMatch(Object.fromEntries(given))(tenantId, attributes);
 }
 
-/**
- * Where each rule stands whose `per` attributes are given: totals from Postgres, and rates from Redis while it answers.
- * With PLATFORM for the tenant, only the platform's rules.
- */
-export async function balances(
-  log: Log,
-  counters: Counters,
-  tenantId: string,
-  given: Attributes,
-  withPlatform: boolean,
-): Promise<Balance[]> {
-  await expireGrants(log);
-  const { control } = log;
-  const nowMs = log.clock();
-  const attributes = withProvider(given, control.prices, nowMs);
-  const limits = control.tenant(tenantId).rules.flatMap((rule) => {
-    const { shape } = rule;
-    const shown = shape.platform
-      ? withPlatform && (tenantId !== PLATFORM || !shape.per.includes('tenant_id'))
-      : tenantId !== PLATFORM;
-    const series =
-      shown &&
-      shape.kind !== 'ceiling' &&
-      mayApply(rule, tenantId, attributes) &&
-      seriesOf(shape, tenantId, attributes);
-    return series ? [{ rule, tenantId, attributes, series, timeMs: nowMs }] : [];
-  });
-  return (await readLimits(log, counters, limits)).map((reading) => ({
-    ...balanceOf(reading, false, nowMs),
-    exhausts_at: forecastOf(reading),
-    rolling: /^rolling (.+)/.exec(reading.check.rule.spec.window ?? '')?.[1],
-    mode: reading.check.rule.shadow ? 'shadow' : undefined,
-  }));
+/** Tells where the limits stand, and what they have refused. */
+export class LimitService {
+  constructor(private readonly ledger: Ledger) {}
+
+  /**
+   * Where each rule stands whose `per` attributes are given: totals from Postgres, and rates from Redis while it answers.
+   * Only a key that is bound to no tenant is shown the platform's rules, and only those if it names no tenant.
+   */
+  async balances(caller: Caller, namedTenant: string | undefined, named: Attributes): Promise<Balance[]> {
+    const { log, counters } = this.ledger;
+    const tenantId = tenantFilter(caller, namedTenant) ?? PLATFORM;
+    const given = pinned(caller, named);
+    await expireGrants(log);
+    const { control } = log;
+    const nowMs = log.clock();
+    const attributes = withProvider(given, control.prices, nowMs);
+    const limits = control.tenant(tenantId).rules.flatMap((rule) => {
+      const { shape } = rule;
+      const shown = shape.platform
+        ? caller.tenantId === undefined && (tenantId !== PLATFORM || !shape.per.includes('tenant_id'))
+        : tenantId !== PLATFORM;
+      const series =
+        shown &&
+        shape.kind !== 'ceiling' &&
+        mayApply(rule, tenantId, attributes) &&
+        seriesOf(shape, tenantId, attributes);
+      return series ? [{ rule, tenantId, attributes, series, timeMs: nowMs }] : [];
+    });
+    return (await readLimits(log, counters, limits)).map((reading) => ({
+      ...balanceOf(reading, false, nowMs),
+      exhausts_at: forecastOf(reading),
+      rolling: /^rolling (.+)/.exec(reading.check.rule.spec.window ?? '')?.[1],
+      mode: reading.check.rule.shadow ? 'shadow' : undefined,
+    }));
+  }
+
+  /** Includes the counts that this node has not yet written. */
+  async refusals(filter: RefusalFilter): Promise<Refusals> {
+    await this.ledger.refusals.flush();
+    return readRefusals(this.ledger.database, filter);
+  }
 }
 
 /** Reads each limit's counter, and leaves out the rates that Redis cannot be asked about. */

@@ -6,7 +6,7 @@ import { invalid, parse } from '#contracts/problem';
 import { type Refusals, refusals, refusalsQuery } from '#contracts/refusals';
 import { text } from '#contracts/text';
 import { pinned, tenantFilter } from '#domain/policy/caller';
-import { LimitService } from '#ledger/limits';
+import { LimitService } from '#ledger/balances';
 import { type Call, Endpoint } from '../http/endpoint.js';
 import { tenantQuery } from '../http/tenant.js';
 import { instantOf } from './spend-query.js';

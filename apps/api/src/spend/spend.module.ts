@@ -1,5 +1,5 @@
 import { Module } from '@nestjs/common';
-import { LimitService } from '#ledger/limits';
+import { LimitService } from '#ledger/balances';
 import { onLedger } from '../ledger.module.js';
 import { SpendController } from './spend.controller.js';
 import { LimitsController } from './limits.controller.js';
