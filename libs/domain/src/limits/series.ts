@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import type { Attributes } from '#contracts/attributes';
 import { PLATFORM } from '#contracts/events';
 import { SEPARATOR } from '#contracts/text';
@@ -12,6 +13,7 @@ const MAX_SCOPE_LENGTH = 160;
 /** The counters of one shape and scope, over all periods. */
 export class Series {
   readonly name: string;
+  private latest = { startMs: NaN, counter: '' };
 
   constructor(
     { id, platform, per }: Shape,
@@ -25,14 +27,26 @@ export class Series {
   }
 
   counterIn({ startMs, endMs }: Period): string {
-    return endMs === Infinity ? this.name : this.name + SEPARATOR + startMs;
+    if (endMs === Infinity) return this.name;
+    if (startMs !== this.latest.startMs) this.latest = { startMs, counter: this.name + SEPARATOR + startMs };
+    return this.latest.counter;
   }
 }
 
+/** Requests in flight share their series, instead of each keeping its own names for the garbage collector to move. */
+const known = new LRUCache<string, Series>({ max: 20_000 });
+
 /** Undefined if a `per` attribute is absent. */
 export function seriesOf(shape: Shape, tenantId: string, attributes: Attributes): Series | undefined {
-  for (const name of shape.per) if (attributeOf(name, tenantId, attributes) === undefined) return undefined;
-  return new Series(shape, tenantId, scopeOf(shape, tenantId, attributes));
+  let key = shape.platform ? shape.id : shape.id + tenantId;
+  for (const name of shape.per) {
+    const value = attributeOf(name, tenantId, attributes);
+    if (value === undefined) return undefined;
+    key += SEPARATOR + value;
+  }
+  let series = known.get(key);
+  if (!series) known.set(key, (series = new Series(shape, tenantId, scopeOf(shape, tenantId, attributes))));
+  return series;
 }
 
 /** The series that something with these attributes, at this time, is counted in, if any. */

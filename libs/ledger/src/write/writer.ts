@@ -55,21 +55,27 @@ export class Writer {
       const own = ownBatches.shift();
       const jobs = own ?? (await batches.next());
       const turn = own ? undefined : batches.waitForPreviousBatch(this.latestBatch);
-      const outcomes = await (this.latestBatch = this.pipeline.run(lane, jobs, turn));
-      const retries = new Map<RetryReason, Job[]>();
-      for (const outcome of outcomes) {
-        const { next } = outcome;
-        if (next.kind === 'retry' && !retries.get(next.reason)?.push(next.job)) retries.set(next.reason, [next.job]);
-        try {
-          this.finish(outcome);
-        } catch (error) {
-          this.fail(outcome.job.request, error);
-        }
-      }
-      for (const [reason, again] of retries) ownBatches.unshift(...this.retry(reason, again));
-      if (retries.size === 0) this.failQueueOnOutage(outcomes);
+      const pass = this.pipeline.run(lane, jobs, turn).then(this.dispatch);
+      this.latestBatch = pass;
+      for (const [reason, again] of await pass) ownBatches.unshift(...this.retry(reason, again));
     }
   }
+
+  /** Answers what can be answered, and gives the rest by the reason to retry them. */
+  private readonly dispatch = (outcomes: readonly Outcome[]): Map<RetryReason, Job[]> => {
+    const retries = new Map<RetryReason, Job[]>();
+    for (const outcome of outcomes) {
+      const { job, next } = outcome;
+      if (next.kind === 'retry' && !retries.get(next.reason)?.push(next.job)) retries.set(next.reason, [next.job]);
+      try {
+        this.finish(outcome);
+      } catch (error) {
+        this.fail(job.request, error);
+      }
+    }
+    if (!retries.has('commit_unknown')) this.failQueueOnOutage(outcomes);
+    return retries;
+  };
 
   /** Says when jobs go round again. Returns the batches that the lane must run next; the rest go back to the queue. */
   private retry(reason: RetryReason, jobs: Job[]): Job[][] {
