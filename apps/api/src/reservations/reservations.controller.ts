@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Controller, Inject, Req, Res } from '@nestjs/common';
 import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
@@ -32,6 +33,8 @@ const BODIES = {
 
 @Controller()
 export class ReservationsController {
+  private allRead: Promise<void> | undefined;
+
   constructor(@Inject(CommandService) private readonly commands: CommandService) {}
 
   @Endpoint({
@@ -108,6 +111,8 @@ export class ReservationsController {
   }
 
   private async run(call: Call, reply: FastifyReply, name: keyof typeof BODIES): Promise<void> {
+    // Requests that arrive together are all read before any is parsed. Each step's code then stays in the processor's cache.
+    await (this.allRead ??= nextTurn().then(() => (this.allRead = undefined)));
     const body = parse(BODIES[name], jsonOf(call));
     const operationId = parse(path, name === 'reserve' ? body : call.params).operation_id;
     send(reply, answerOf(await this.commands.submit(commandOf(call, name, operationId, body), goneOf(call))));

@@ -1,4 +1,3 @@
-import { LRUCache } from 'lru-cache';
 import type { Attributes } from '#contracts/attributes';
 import { PLATFORM } from '#contracts/events';
 import { SEPARATOR } from '#contracts/text';
@@ -13,7 +12,8 @@ const MAX_SCOPE_LENGTH = 160;
 /** The counters of one shape and scope, over all periods. */
 export class Series {
   readonly name: string;
-  private latest = { startMs: NaN, counter: '' };
+  private startMs = NaN;
+  private counter = '';
 
   constructor(
     { id, platform, per }: Shape,
@@ -28,25 +28,23 @@ export class Series {
 
   counterIn({ startMs, endMs }: Period): string {
     if (endMs === Infinity) return this.name;
-    if (startMs !== this.latest.startMs) this.latest = { startMs, counter: this.name + SEPARATOR + startMs };
-    return this.latest.counter;
+    if (startMs !== this.startMs) this.counter = this.name + SEPARATOR + startMs;
+    this.startMs = startMs;
+    return this.counter;
   }
 }
 
-/** Requests in flight share their series, instead of each keeping its own names for the garbage collector to move. */
-const known = new LRUCache<string, Series>({ max: 20_000 });
-
 /** Undefined if a `per` attribute is absent. */
 export function seriesOf(shape: Shape, tenantId: string, attributes: Attributes): Series | undefined {
-  let key = shape.platform ? shape.id : shape.id + tenantId;
+  const { latestSeries: latest } = shape;
+  let isSame = shape.platform || latest?.scope.tenant_id === tenantId;
   for (const name of shape.per) {
     const value = attributeOf(name, tenantId, attributes);
     if (value === undefined) return undefined;
-    key += SEPARATOR + value;
+    isSame &&= latest?.scope[name] === value;
   }
-  let series = known.get(key);
-  if (!series) known.set(key, (series = new Series(shape, tenantId, scopeOf(shape, tenantId, attributes))));
-  return series;
+  if (latest && isSame) return latest;
+  return (shape.latestSeries = new Series(shape, tenantId, scopeOf(shape, tenantId, attributes)));
 }
 
 /** The series that something with these attributes, at this time, is counted in, if any. */
