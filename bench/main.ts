@@ -34,7 +34,7 @@ const program = new Command('npm run bench --')
   .addArgument(
     new Argument('[parts...]', 'what to measure')
       .choices([...Object.keys(PARTS), 'all'])
-      .default(['headline', 'batches']),
+      .default(['headline', 'batches'] as string[]),
   )
   .option('--rounds <n>', 'turns for each thing compared', Number, 5)
   .option('--seconds <n>', 'length of a turn', Number, 5)
@@ -43,15 +43,8 @@ const program = new Command('npm run bench --')
   .option('--baseline-dir <folder>', 'another built checkout, which the part "baseline" compares with')
   .option('--chart <file>', 'write the headline and batch figures as SVG')
   .parse();
-const options = program.opts<{
-  rounds: number;
-  seconds: number;
-  events: number;
-  snapshotSeconds: number;
-  baselineDir?: string;
-  chart?: string;
-}>();
-const [asked] = program.processedArgs as [string[]];
+const options = program.opts();
+const [asked] = program.processedArgs;
 if (asked.includes('baseline') && !options.baselineDir) program.error('The part "baseline" needs --baseline-dir.');
 
 await Rig.run(async (rig) => {

@@ -21,14 +21,7 @@ const program = new Command('npm run trace --')
   .option('--nodes <n>', 'api nodes', Number, 1)
   .option('--flush', 'flush Redis a quarter of the way through, and again half way')
   .parse();
-const options = program.opts<{
-  reserveOutput: number;
-  inputPrice: string;
-  outputPrice: string;
-  budget: string;
-  nodes: number;
-  flush?: true;
-}>();
+const options = program.opts();
 
 interface Request {
   input_tokens: number;

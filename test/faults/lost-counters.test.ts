@@ -130,7 +130,11 @@ test('the copies are dropped when they are too many, and the caps still hold', a
   const { counters, log } = node.ledger;
   const publish = async (names) => {
     await recovered(node);
-    await counters.publish({ nowMs: log.clock(), position: 1, levels: names.map((name) => [name, 7n]) });
+    await counters.publish({
+      nowMs: log.clock(),
+      position: 1,
+      totals: names.map((name) => [name, { used: 7n, held: 0n }]),
+    });
   };
   for (let page = 0; page < 20; page++) await publish(Array.from({ length: 5000 }, (_, n) => `task-${page}-${n}`));
   const [key] = await call('keys', `*${log.id}*:copies`);

@@ -34,7 +34,7 @@ describe.each(FIT_VECTORS)('under a limit of $limit at $level, requests of $amou
 
   test('Lua agrees about a copy of a total', async () => {
     const checks = checksFor(vector, 'quota', randomUUID());
-    await counters.publish({ nowMs: clock(), position: 1, levels: [[checks[0].counter, level]] });
+    await counters.publish({ nowMs: clock(), position: 1, totals: [[checks[0].counter, { used: level, held: 0n }]] });
     expect(await luaVerdicts(checks)).toEqual(fit);
   });
 

@@ -60,7 +60,12 @@ describe.each(['token_bucket', 'fixed_window', 'sliding_window'])('a %s of 5 a d
     const { log, counters } = first.ledger;
     for await (const copies of counters.copies()) {
       const levels = copies.map(({ counter }) => [counter, 0n] as const);
-      await counters.publish({ nowMs: clock(), position: (await log.sync()).head, levels, forced: true });
+      await counters.publish({
+        nowMs: clock(),
+        position: (await log.sync()).head,
+        totals: levels.map(([name, used]) => [name, { used, held: 0n }]),
+        forced: true,
+      });
     }
     const [refused, small] = await whileInFlight(
       () => acme.batch(reserves(['a', 'b', 'c', 'd'], 2)),

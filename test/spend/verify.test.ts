@@ -50,7 +50,12 @@ test('with totals emptied and no copies, nothing is admitted; verify says why an
   await node.reserve('9', { settle: true });
   await node.sql('delete from earmark.totals');
   const levels = (await copiesOf(node)).map(({ counter }) => [counter, 0n]);
-  await node.ledger.counters.publish({ nowMs: node.clock(), position: 0, levels, forced: true });
+  await node.ledger.counters.publish({
+    nowMs: node.clock(),
+    position: 0,
+    totals: levels.map(([name, used]) => [name, { used, held: 0n }]),
+    forced: true,
+  });
   expect((await node.reserve('1')).body.reason_code).toBe('budget_unverifiable');
   expect((await verify(node.ledger)).findings).toMatchObject([
     { check: 'totals', message: expect.stringContaining('incomplete') },
@@ -144,7 +149,12 @@ test('a copy that is behind is no drift; a wrong one is, and replay overwrites i
   await node.use('2');
   await published(node);
   const put = (position, level) =>
-    node.ledger.counters.publish({ nowMs: node.clock(), position, levels: [[old.counter, level]], forced: true });
+    node.ledger.counters.publish({
+      nowMs: node.clock(),
+      position,
+      totals: [[old.counter, { used: level, held: 0n }]],
+      forced: true,
+    });
   await put(old.position, old.level);
   expect((await verify(node.ledger)).clean).toBe(true);
   await put(old.position, 7n * old.level);

@@ -19,6 +19,9 @@ const BROKEN = {
   'libs/redis/src/sideways.ts': uses('#postgres/pool'),
   'libs/ledger/src/up.ts': uses('#finance/statement'),
   'libs/ledger/src/nest.ts': uses('@nestjs/common'),
+  'libs/ledger/src/scheduling/into-the-pipeline.ts': uses('../write/job.js'),
+  'libs/ledger/src/redis-sync/into-the-pipeline.ts': uses('../write/job.js'),
+  'apps/api/src/redis-sync.ts': reaches('ledger.redis'),
   'libs/finance/src/up.ts': uses('#api/server'),
   'libs/stack/src/alone.ts': uses('#contracts/money'),
   'libs/client/src/value.ts': uses('#contracts/money'),
@@ -38,6 +41,7 @@ const BROKEN = {
 const SOUND = {
   'libs/domain/src/down.ts': uses('#contracts/money'),
   'libs/ledger/src/down.ts': uses('#postgres/pool'),
+  'libs/ledger/src/write/calls.ts': uses('../scheduling/scheduler.js'),
   'libs/client/src/type.ts': "import type { X } from '#contracts/money';\nexport type Y = X;",
   'libs/finance/src/database.ts': reaches('ledger.database'),
   'apps/api/src/service.ts': reaches('ledger.keys'),

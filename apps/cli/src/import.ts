@@ -7,7 +7,7 @@ import { COMMAND_EVENTS, type Receipt } from '#contracts/cloud-event';
 import { type ImportedEvent, UsageFile } from '#finance/import/import';
 import type { CommonOptions } from './options.js';
 import { print, remark } from './output.js';
-import { progress } from './progress.js';
+import { type Progress, withProgress } from './progress.js';
 import { sendUsage } from './send-usage.js';
 import { Service } from './service.js';
 
@@ -34,7 +34,7 @@ class Batch {
   ordered = false;
 }
 
-class Tally {
+class ImportCounts {
   recorded = 0;
   repeats = 0;
   refused = 0;
@@ -64,13 +64,12 @@ async function* batchesOf(events: AsyncIterable<ImportedEvent>): AsyncGenerator<
   if (batch.lines.length > 0) yield batch;
 }
 
-async function send(file: UsageFile, rows: number, service: Service, tally: Tally): Promise<void> {
-  const bar = progress('Importing', rows);
+async function send(file: UsageFile, service: Service, counts: ImportCounts, progress: Progress): Promise<void> {
   const flying: { lines: number[]; receipts: Promise<Receipt[]> }[] = [];
   const landUntil = async (left: number): Promise<void> => {
     for (const { lines, receipts } of flying.splice(0, flying.length - left)) {
-      for (const [index, receipt] of (await receipts).entries()) tally.add(receipt, lines[index] as number);
-      bar.update(tally.recorded + tally.repeats + tally.refused);
+      for (const [index, receipt] of (await receipts).entries()) counts.add(receipt, lines[index] as number);
+      progress(counts.recorded + counts.repeats + counts.refused);
     }
   };
   try {
@@ -83,11 +82,9 @@ async function send(file: UsageFile, rows: number, service: Service, tally: Tall
     }
     await landUntil(0);
   } catch (error) {
-    const done = tally.recorded + tally.repeats;
+    const done = counts.recorded + counts.repeats;
     if (done > 0) remark(`${done} rows are in. Run the same command again to go on: they will count once.`);
     throw error;
-  } finally {
-    bar.end();
   }
 }
 
@@ -96,11 +93,10 @@ async function importRegular(path: string, options: ImportOptions): Promise<void
   const defaults = { ...set, ...(tenant && { tenant_id: tenant }), ...(model && { model }) };
   const file = new UsageFile(() => createReadStream(path), { columns, defaults, source });
   const service = dryRun ? undefined : new Service(options);
-  const bar = progress('Checking');
-  const rows = await file.check((done) => bar.update(done)).finally(() => bar.end());
-  const tally = new Tally();
-  if (service) await send(file, rows, service, tally);
-  const { recorded, repeats, refused, position, errors } = tally;
+  const rows = await withProgress('Checking', (progress) => file.check(progress));
+  const counts = new ImportCounts();
+  if (service) await withProgress('Importing', (update) => send(file, service, counts, (done) => update(done, rows)));
+  const { recorded, repeats, refused, position, errors } = counts;
   const ignored = [...file.ignored];
   if (refused > 0) process.exitCode = 2;
   await print(options, { rows, recorded, repeats, refused, position, errors, ignored_columns: ignored }, () => [

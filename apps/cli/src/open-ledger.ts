@@ -2,11 +2,10 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { Ledger } from '#ledger/ledger';
-import { startPostgres } from '#stack/postgres';
-import { startRedis } from '#stack/redis';
-import { type PrivateServer, runningUrls } from '#stack/server';
+import { runningUrls } from '#stack/server';
 import { databaseUrlOf, loggerOf } from './settings.js';
 import { stopSignal } from './stop-signal.js';
+import { type Stores, withStores } from './stores.js';
 
 export interface OpenOptions {
   readonly dataDir: string;
@@ -27,21 +26,15 @@ export async function withLedger<Result>(
   const folder = resolve(dataDir);
   if (!create && !env.EARMARK_DATABASE_URL && !existsSync(join(folder, 'postgres')))
     throw new Error(`There is no ledger in ${folder}. Name its folder with --data-dir, or set EARMARK_DATABASE_URL.`);
-  const started: Promise<PrivateServer>[] = [];
-  const start = async (server: Promise<PrivateServer>): Promise<string> => {
-    started.push(server);
-    return (await server).url;
-  };
   const stopping = stopSignal();
   const interruption = once(stopping, 'abort').then(() => Promise.reject(stopping.reason as Error));
+  interruption.catch(() => undefined);
+  const running = runningUrls(folder);
+  const databaseUrl = databaseUrlOf(env) || running.databaseUrl;
+  const redisUrl = env.EARMARK_REDIS_URL || running.redisUrl;
 
-  const run = async (): Promise<Result> => {
-    const running = runningUrls(folder);
-    const [databaseUrl, redisUrl] = await Promise.all([
-      databaseUrlOf(env) || running.databaseUrl || start(startPostgres(folder)),
-      env.EARMARK_REDIS_URL || running.redisUrl || start(startRedis(folder)),
-    ]);
-    const ledger = await Ledger.open({ databaseUrl, redisUrl, logger });
+  const run = async (stores: Stores): Promise<Result> => {
+    const ledger = await Ledger.open({ ...stores, logger });
     try {
       if (!create && (await ledger.state()).head === 0)
         throw new Error('The database has no events. Check EARMARK_DATABASE_URL and --data-dir.');
@@ -51,9 +44,8 @@ export async function withLedger<Result>(
     }
   };
   try {
-    return await Promise.race([run(), interruption]);
+    return await withStores(folder, { databaseUrl, redisUrl }, (stores) => Promise.race([run(stores), interruption]));
   } finally {
-    await Promise.allSettled(started.map(async (server) => (await server).stop()));
     // The job is still going, and would keep the process alive after the error is shown.
     if (stopping.aborted) setImmediate(() => process.exit(2));
   }

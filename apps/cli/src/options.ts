@@ -1,4 +1,4 @@
-import { type Command, InvalidArgumentError, Option } from 'commander';
+import { type Command, type InferCommandArguments, InvalidArgumentError, Option } from 'commander';
 
 type Query = Readonly<Record<string, string | number | undefined>>;
 
@@ -11,7 +11,7 @@ export interface CommonOptions {
 const DATA_DIR = '.earmark';
 
 /** An empty name counts as none. As a path it would be the current folder. */
-export function dataDirOption(description: string): Option {
+export function dataDirOption(description: string): Option<'--data-dir <folder>', undefined, string, string> {
   return new Option('--data-dir <folder>', description)
     .env('EARMARK_DATA_DIR')
     .default(DATA_DIR)
@@ -19,7 +19,12 @@ export function dataDirOption(description: string): Option {
 }
 
 /** Adds a command that takes `--json` and `--data-dir`. */
-export function addCommand(parent: Command, usage: string, description: string, isDefault = false): Command {
+export function addCommand<Usage extends string>(
+  parent: Command,
+  usage: Usage,
+  description: string,
+  isDefault = false,
+): Command<InferCommandArguments<Usage>, { json?: true; dataDir: string }> {
   return parent
     .command(usage, { isDefault })
     .description(description)

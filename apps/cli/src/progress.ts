@@ -1,10 +1,6 @@
 import { plain } from './output.js';
 
-export interface Progress {
-  update(done: number, total?: number): void;
-  /** Takes the bar off the screen. */
-  end(): void;
-}
+export type Progress = (done: number, total?: number) => void;
 
 const BAR_WIDTH = 24;
 const CLEAR_LINE = '\r\x1b[K';
@@ -16,20 +12,18 @@ function describe(done: number, total: number | undefined): string {
   return `[${bar}] ${Math.floor(share * 100)}% ${done.toLocaleString('en-US')} of ${total.toLocaleString('en-US')}`;
 }
 
-/** A bar on standard error. Where that is no terminal, such as a log, it is a line every five seconds. */
-export function progress(label: string, knownTotal?: number): Progress {
+/** Shows a bar on standard error while the job runs. Where that is no terminal, it is a line every five seconds. */
+export async function withProgress<Result>(label: string, job: (update: Progress) => Promise<Result>): Promise<Result> {
   const { stderr } = process;
-  const intervalMs = stderr.isTTY ? 100 : 5000;
   let shownAtMs = performance.now();
-  return {
-    update(done, total = knownTotal): void {
-      if (performance.now() - shownAtMs < intervalMs) return;
+  try {
+    return await job((done, total) => {
+      if (performance.now() - shownAtMs < (stderr.isTTY ? 100 : 5000)) return;
       shownAtMs = performance.now();
       const line = `${plain(label)} ${describe(done, total)}`;
       stderr.write(stderr.isTTY ? CLEAR_LINE + line.slice(0, (stderr.columns || 80) - 1) : `${line}\n`);
-    },
-    end(): void {
-      if (stderr.isTTY) stderr.write(CLEAR_LINE);
-    },
-  };
+    });
+  } finally {
+    if (stderr.isTTY) stderr.write(CLEAR_LINE);
+  }
 }

@@ -10,11 +10,7 @@ import { replay } from '#ledger/verify/verify';
 import { withLedger } from './open-ledger.js';
 import type { CommonOptions } from './options.js';
 import { exitWithFinding, print } from './output.js';
-import { progress } from './progress.js';
-
-export interface RestoreOptions extends CommonOptions {
-  readonly asCopy?: boolean;
-}
+import { withProgress } from './progress.js';
 
 export interface AttestOptions extends CommonOptions {
   readonly author: string;
@@ -35,14 +31,11 @@ const inputOf = async (file: string): Promise<AsyncIterable<Uint8Array>> =>
 /** What is still wrong after the replay, if one was due. */
 async function rebuild(ledger: Ledger): Promise<string[]> {
   if ((await ledger.state()).complete) return [];
-  const bar = progress('Replaying');
   try {
-    const { findings } = await replay(ledger, { progress: (position, head) => bar.update(position, head) });
+    const { findings } = await withProgress('Replaying', (progress) => replay(ledger, { progress }));
     return findings.filter(({ check }) => check !== 'trust').map(({ message }) => message);
   } catch (cause) {
     throw new Error('The events are saved, but nothing is admitted until "earmark replay" has finished.', { cause });
-  } finally {
-    bar.end();
   }
 }
 
@@ -76,23 +69,17 @@ async function run(
   ]);
 }
 
-export async function runRestore(file: string, options: RestoreOptions): Promise<void> {
+export async function runRestore(file: string, options: CommonOptions & { asCopy?: boolean }): Promise<void> {
   const input = await inputOf(file);
-  const bar = progress('Restoring');
   await run({ ...options, create: true }, (ledger, kafka) =>
-    restore(ledger, input, {
-      asCopy: options.asCopy,
-      kafka,
-      progress: (position, head) => bar.update(position, head),
-    }).finally(() => bar.end()),
+    withProgress('Restoring', (progress) => restore(ledger, input, { asCopy: options.asCopy, kafka, progress })),
   );
 }
 
 export async function runRecover(file: string | undefined, options: CommonOptions): Promise<void> {
   const input = file === undefined ? undefined : await inputOf(file);
-  const bar = progress('Events read');
   await run(options, (ledger, kafka) =>
-    recover(ledger, { input, kafka, progress: (events) => bar.update(events) }).finally(() => bar.end()),
+    withProgress('Events read', (progress) => recover(ledger, { input, kafka, progress })),
   );
 }
 

@@ -4,12 +4,10 @@ import { join, resolve } from 'node:path';
 import { kafkaSettings } from '#kafka/settings';
 import { newSecret } from '#ledger/control/keys';
 import { webhookSettings } from '#ledger/projections/webhooks';
-import { startPostgres } from '#stack/postgres';
-import { startRedis } from '#stack/redis';
-import type { PrivateServer } from '#stack/server';
 import type { Node } from './node.js';
 import { databaseUrlOf, loggerOf } from './settings.js';
 import { stopSignal } from './stop-signal.js';
+import { withStores } from './stores.js';
 
 export interface ServeOptions {
   readonly port: number;
@@ -62,19 +60,10 @@ export async function serve({ port, host, dataDir, role }: ServeOptions): Promis
     if (!given && !ledgerHasOne && !existsSync(keyFile)) writePrivate(keyFile, newSecret());
     return given ?? (existsSync(keyFile) ? readFileSync(keyFile, 'utf8').trim() : undefined);
   };
-  const servers: PrivateServer[] = [];
-  const urlOf = async (url: string | undefined, start: (dir: string) => Promise<PrivateServer>): Promise<string> => {
-    if (url) return url;
-    const server = await start(folder);
-    servers.push(server);
-    return server.url;
-  };
-
-  const starting = [urlOf(databaseUrlOf(env), startPostgres), urlOf(env.EARMARK_REDIS_URL, startRedis)] as const;
-  try {
-    // The framework loads while the servers start.
-    const [databaseUrl, redisUrl, { startNode }] = await Promise.all([...starting, import('./node.js')]);
-    const node = await startNode({ databaseUrl, redisUrl, kafka, webhook, logger, host, port, role, adminKey });
+  // The framework loads while the servers start.
+  const loading = import('./node.js');
+  await withStores(folder, { databaseUrl: databaseUrlOf(env), redisUrl: env.EARMARK_REDIS_URL }, async (stores) => {
+    const node = await (await loading).startNode({ ...stores, kafka, webhook, logger, host, port, role, adminKey });
     if (role !== 'worker') writePrivate(addressFile, JSON.stringify({ url: node.url }));
     process.stdout.write(
       role === 'worker'
@@ -85,8 +74,5 @@ export async function serve({ port, host, dataDir, role }: ServeOptions): Promis
     logger.info('stopping');
     if (role !== 'worker') rmSync(addressFile, { force: true });
     await node.close();
-  } finally {
-    await Promise.allSettled(starting);
-    await Promise.all(servers.map((server) => server.stop()));
-  }
+  });
 }

@@ -2,7 +2,6 @@ import { max } from '#domain/amounts';
 import type { Check } from '#domain/limits/check';
 import { type Reading, readingOf } from '#domain/limits/reading';
 import type { Rule } from '#domain/policy/rule';
-import { Doubles } from './doubles.js';
 
 /** One request's checks. */
 export interface Candidate {
@@ -32,19 +31,25 @@ const MODE = { counted: 0, binding: 1, shadow: 2 };
 /** Joins the items of a list, for `lua/lists.lua`. */
 export const LIST_SEPARATOR = '\x1e';
 
+/** Lua's numbers are exact only to 2⁵³, so amounts travel as two limbs. All negative amounts compare alike, as -1. */
+const LIMB = 10n ** 15n;
+const high = (amount: bigint): number => (amount < LIMB ? 0 : Number(amount / LIMB));
+const low = (amount: bigint): number => (amount < 0n ? -1 : Number(amount < LIMB ? amount : amount % LIMB));
+
+const doubles = (values: readonly number[]): Buffer => Buffer.from(new Float64Array(values).buffer);
+
 /** The rates' keys and arguments 3 to 5 of `lua/admit.lua`. Doubles cost far less to write and read than digits. */
 export function encodeAdmit(
   candidates: readonly Candidate[],
   keyPrefix: string,
 ): { keys: string[]; packed: (Buffer | string)[] } {
-  const checkCount = candidates.reduce((count, { checks }) => count + checks.length, 0);
-  const counters = new Doubles(3 * checkCount);
-  const input = new Doubles(2 * candidates.length + 6 * checkCount);
+  const counters: number[] = [];
+  const input: number[] = [];
   const keys: string[] = [];
   const totals: string[] = [];
   const numberOf = new Map<string, number>();
   for (const { checks, takes, skipsCopies } of candidates) {
-    input.push(takes ? 1 : 0).push(checks.length);
+    input.push(takes ? 1 : 0, checks.length);
     for (const check of checks) {
       const { rule, counter, maxLevel, amount } = check;
       let number = numberOf.get(counter);
@@ -52,18 +57,19 @@ export function encodeAdmit(
         numberOf.set(counter, (number = numberOf.size + 1));
         if (rule.rate) {
           keys.push(keyPrefix + counter);
-          counters.push(ALGORITHM_CODES[rule.rate.algorithm]).push(rule.rate.windowMs).push(Number(check.limit));
+          counters.push(ALGORITHM_CODES[rule.rate.algorithm], rule.rate.windowMs, Number(check.limit));
         } else {
           for (const total of check.totals) totals.push(total);
-          counters.push(-check.totals.length).push(0).push(0);
+          counters.push(-check.totals.length, 0, 0);
         }
       }
       const binds = maxLevel !== undefined && !(skipsCopies && !rule.rate);
-      input.push(number).push(binds ? MODE.binding : rule.shadow ? MODE.shadow : MODE.counted);
-      input.pushLimbs(maxLevel ?? check.capacity - amount).pushLimbs(check.takes ? amount : 0n);
+      const [bound, taken] = [maxLevel ?? check.capacity - amount, check.takes ? amount : 0n];
+      input.push(number, binds ? MODE.binding : rule.shadow ? MODE.shadow : MODE.counted);
+      input.push(high(bound), low(bound), high(taken), low(taken));
     }
   }
-  return { keys, packed: [counters.bytes, input.bytes, totals.join(LIST_SEPARATOR)] };
+  return { keys, packed: [doubles(counters), doubles(input), totals.join(LIST_SEPARATOR)] };
 }
 
 export function decodeAdmit(candidates: readonly Candidate[], reply: readonly number[]): Verdict[] {

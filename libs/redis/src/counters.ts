@@ -3,6 +3,7 @@ import { crc32 } from 'node:zlib';
 import type { Logger } from 'pino';
 import { PLATFORM } from '#contracts/events';
 import type { Limit } from '#domain/limits/check';
+import type { Total } from '#domain/limits/counter-changes';
 import type { Rule } from '#domain/policy/rule';
 import { parseCounter } from '#domain/limits/shape';
 import {
@@ -32,9 +33,9 @@ export interface RateCorrection {
 
 export interface Publication {
   readonly nowMs: number;
-  /** Where the log stood when the levels were read, or 0 if there is no news of the log. */
+  /** Where the log stood when the totals were read, or 0 if there is no news of the log. */
   readonly position: number;
-  readonly levels?: Iterable<readonly [counter: string, level: bigint]>;
+  readonly totals?: Iterable<readonly [counter: string, total: Total]>;
   /** Overwrites even a copy from a later position. */
   readonly forced?: boolean;
   readonly corrections?: Iterable<RateCorrection>;
@@ -136,7 +137,7 @@ export class Counters {
   }
 
   /** Runs `lua/publish.lua` in each group that has news. */
-  async publish({ nowMs, position, levels = [], forced, corrections = [], lane = '' }: Publication): Promise<void> {
+  async publish({ nowMs, position, totals = [], forced, corrections = [], lane = '' }: Publication): Promise<void> {
     const groups = new Map<string, { levels: string[]; rates: Map<string, number[]> }>();
     const partIn = (group: string): NonNullable<ReturnType<typeof groups.get>> => {
       let part = groups.get(group);
@@ -149,8 +150,8 @@ export class Counters {
     if (position > 0) partIn(PLATFORM_GROUP);
     for (const group of this.pendingGroups.get(lane) ?? []) partIn(group);
     this.pendingGroups.delete(lane);
-    for (const [counter, level] of levels)
-      partOf(counter).levels.push(counter, `${position} ${level > 0n ? level : 0}`);
+    for (const [counter, { used, held }] of totals)
+      partOf(counter).levels.push(counter, `${position} ${used + held > 0n ? used + held : 0}`);
     for (const { counter, rate, limit, takenAtMs, change } of corrections) {
       const { rates } = partOf(counter);
       let spec = rates.get(counter);

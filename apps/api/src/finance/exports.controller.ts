@@ -14,6 +14,8 @@ const PAGE_ROWS = 1000;
 const MAX_EVENT_EXPORTS = 4;
 const MAX_STALL_MS = 300_000;
 
+const sheetExport = { method: 'GET', roles: ['finance'], query: spendExportQuery, mediaType: 'text/csv' } as const;
+
 function* pagesOf({ columns, rows, recordOf }: Sheet, isJson: boolean): Generator<string> {
   const asJson = (record: unknown[]): string =>
     JSON.stringify(Object.fromEntries(columns.map((column, index) => [column, record[index]])));
@@ -63,24 +65,14 @@ export class ExportsController {
     stream(reply, 'application/jsonl; charset=utf-8', this.events.export(after, keyHashes));
   }
 
-  @Endpoint({
-    method: 'GET',
-    path: '/v1/exports/focus',
-    roles: ['finance'],
-    query: spendExportQuery,
-    mediaType: 'text/csv',
-    summary: 'The statements as FOCUS 1.2',
-  })
+  @Endpoint({ ...sheetExport, path: '/v1/exports/focus', summary: 'The statements as FOCUS 1.2' })
   focus(@Req() call: Call, @Res() reply: FastifyReply): Promise<void> {
     return this.sendSheet('focus', call, reply);
   }
 
   @Endpoint({
-    method: 'GET',
+    ...sheetExport,
     path: '/v1/exports/chargeback',
-    roles: ['finance'],
-    query: spendExportQuery,
-    mediaType: 'text/csv',
     summary: 'The statements, split by team or any other attribute',
   })
   chargeback(@Req() call: Call, @Res() reply: FastifyReply): Promise<void> {

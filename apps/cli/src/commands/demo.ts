@@ -1,5 +1,4 @@
 import type { Command } from 'commander';
-import type { DemoOptions } from '../demo/demo.js';
 import { wholeNumber } from '../options.js';
 
 export function addDemo(program: Command): void {
@@ -9,5 +8,5 @@ export function addDemo(program: Command): void {
     .option('--port <number>', 'port to listen on (default: any free one)', wholeNumber(0, 65_535))
     .option('--days <number>', 'days of history', wholeNumber(1, 90), 30)
     .option('--json', 'print the link, address and key as JSON')
-    .action(async (options: DemoOptions) => (await import('../demo/demo.js')).demo(options));
+    .action(async (options) => (await import('../demo/demo.js')).demo(options));
 }

@@ -1,18 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
 import type { PublishedEvent } from '#contracts/events';
-import { addCommand, type CommonOptions, single, wholeNumber } from '../options.js';
+import { addCommand, single, wholeNumber } from '../options.js';
 import { print, remark, table, toJson, write } from '../output.js';
 import { Service } from '../service.js';
-
-interface EventsOptions extends CommonOptions {
-  readonly after: number;
-  readonly limit: number;
-  readonly tenant?: string;
-  readonly operation?: string;
-  readonly type?: string;
-  readonly follow?: boolean;
-}
 
 const POLL_MS = 500;
 
@@ -46,27 +37,6 @@ function eventTable(events: readonly PublishedEvent[]): string[] {
   return table(rows, ['position', 'time', 'type', 'tenant_id', 'operation_id', 'details']);
 }
 
-async function listEvents(options: EventsOptions): Promise<void> {
-  const { limit, tenant, operation, type } = options;
-  const service = new Service(options);
-  const page = (after: number): Promise<{ events: PublishedEvent[] }> =>
-    service.call('GET', '/v1/events', { query: { after, limit, tenant_id: tenant, operation_id: operation, type } });
-  if (!options.follow) {
-    const answer = await page(options.after);
-    await print(options, answer, () => eventTable(answer.events));
-    if (answer.events.length === limit && !options.json)
-      remark(`There may be more: read on with --after ${answer.events.at(-1)?.position}`);
-    return;
-  }
-  for (let { after } = options; ;) {
-    const { events } = await page(after);
-    const lines = options.json ? events.map((event) => toJson(event, 0)) : eventTable(events).slice(1);
-    if (lines.length > 0) await write(`${lines.join('\n')}\n`);
-    after = events.at(-1)?.position ?? after;
-    if (events.length < limit) await sleep(POLL_MS);
-  }
-}
-
 export function addEvents(program: Command): void {
   addCommand(program, 'events', 'read the log in order')
     .option('--after <position>', 'start after this position', wholeNumber(0), 0)
@@ -75,5 +45,26 @@ export function addEvents(program: Command): void {
     .option('--operation <id>', "one operation's timeline", single)
     .option('--type <type>', 'only this type, such as ThresholdCrossed', single)
     .option('--follow', 'keep printing events as they come; with --json, one to a line')
-    .action(listEvents);
+    .action(async (options) => {
+      const { limit, tenant, operation, type } = options;
+      const service = new Service(options);
+      const page = (after: number): Promise<{ events: PublishedEvent[] }> =>
+        service.call('GET', '/v1/events', {
+          query: { after, limit, tenant_id: tenant, operation_id: operation, type },
+        });
+      if (!options.follow) {
+        const answer = await page(options.after);
+        await print(options, answer, () => eventTable(answer.events));
+        if (answer.events.length === limit && !options.json)
+          remark(`There may be more: read on with --after ${answer.events.at(-1)?.position}`);
+        return;
+      }
+      for (let { after } = options; ;) {
+        const { events } = await page(after);
+        const lines = options.json ? events.map((event) => toJson(event, 0)) : eventTable(events).slice(1);
+        if (lines.length > 0) await write(`${lines.join('\n')}\n`);
+        after = events.at(-1)?.position ?? after;
+        if (events.length < limit) await sleep(POLL_MS);
+      }
+    });
 }

@@ -4,7 +4,7 @@ import { pipeline } from 'node:stream/promises';
 import { type Command, Option } from 'commander';
 import { addCommand, type CommonOptions, wholeNumber } from '../options.js';
 import { plain, print, remark, write } from '../output.js';
-import { progress } from '../progress.js';
+import { type Progress, withProgress } from '../progress.js';
 import { type Request, Service } from '../service.js';
 
 interface ExportOptions extends CommonOptions {
@@ -16,22 +16,19 @@ interface ExportOptions extends CommonOptions {
   readonly by?: string;
 }
 
-async function* download(kind: string, options: ExportOptions, query: Request['query']): AsyncGenerator<Buffer> {
-  const response = await new Service(options).open('GET', `/v1/exports/${kind}`, { query });
-  const bar = progress('Bytes exported');
+async function* download(kind: string, options: ExportOptions, progress?: Progress): AsyncGenerator<Buffer> {
+  const response = await new Service(options).open('GET', `/v1/exports/${kind}`, { query: queryOf(kind, options) });
   let bytes = 0;
   try {
     for await (const chunk of response as AsyncIterable<Buffer>) {
       if (bytes === 0 && options.keyHashes && chunk.includes('"key_hashes":false}\n'))
         remark('Only an admin key exports key hashes: no key will work in a ledger restored from this export.');
       bytes += chunk.length;
-      if (options.output) bar.update(bytes);
+      progress?.(bytes);
       yield chunk;
     }
   } catch (cause) {
     throw new Error(`The export was cut after ${bytes} bytes. If that happens again, run "earmark verify".`, { cause });
-  } finally {
-    bar.end();
   }
 }
 
@@ -58,15 +55,14 @@ async function run(kind: string, named: string | undefined, given: ExportOptions
   if (named !== undefined && given.output !== undefined) throw new Error('Name the file once.');
   const file = named ?? given.output;
   const options = { ...given, output: file };
-  const chunks = download(kind, options, queryOf(kind, options));
   if (file) {
-    await save(chunks, file);
+    await withProgress('Bytes exported', (progress) => save(download(kind, options, progress), file));
     const { size: bytes } = await stat(file);
     return print(options, { file, bytes }, () => `Wrote ${bytes} bytes to ${file}`);
   }
   const decoder = new TextDecoder();
   const shown = (chunk: Buffer): string => decoder.decode(chunk, { stream: true }).split('\n').map(plain).join('\n');
-  for await (const chunk of chunks) await write(process.stdout.isTTY ? shown(chunk) : chunk);
+  for await (const chunk of download(kind, options)) await write(process.stdout.isTTY ? shown(chunk) : chunk);
 }
 
 const SHEETS = { focus: 'the statements as FOCUS 1.2 CSV', chargeback: 'the statements as CSV, split by attributes' };

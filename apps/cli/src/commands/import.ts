@@ -1,5 +1,4 @@
 import type { Command } from 'commander';
-import type { ImportOptions } from '../import.js';
 import { addCommand, pairs } from '../options.js';
 
 export function addImport(program: Command): void {
@@ -14,5 +13,5 @@ export function addImport(program: Command): void {
     .option('--column <name=field>', 'read a column as a field, usage.NAME or dimensions.NAME, or ignore it', pairs)
     .option('--source <name>', "keeps this file's ids and rows apart from another's")
     .option('--dry-run', 'only check the file')
-    .action(async (file: string, options: ImportOptions) => (await import('../import.js')).importFile(file, options));
+    .action(async (file, options) => (await import('../import.js')).importFile(file, options));
 }

@@ -1,15 +1,8 @@
 import { type Command, Option } from 'commander';
 import type { Key } from '#contracts/control';
-import { addCommand, type CommonOptions, pairs, single } from '../options.js';
+import { addCommand, pairs, single } from '../options.js';
 import { print, table } from '../output.js';
 import { Service } from '../service.js';
-
-interface CreateOptions extends CommonOptions {
-  readonly role: string;
-  readonly tenant?: string;
-  readonly pin?: Record<string, string>;
-  readonly name?: string;
-}
 
 const keyTable = (keys: Key[]): string[] =>
   table(keys, ['key_id', 'role', 'tenant_id', 'pin', 'name', 'created_at', 'revoked_at']);
@@ -26,21 +19,19 @@ export function addKeys(program: Command): void {
     .option('--tenant <id>', 'bind the key to one tenant', single)
     .option('--pin <name=value>', 'fix an attribute; may be repeated', pairs)
     .option('--name <text>', 'a label for people')
-    .action(async (options: CreateOptions) => {
+    .action(async (options) => {
       const body = { role: options.role, tenant_id: options.tenant, pin: options.pin, name: options.name };
       const made = await new Service(options).call<Key & { key: string }>('POST', '/v1/keys', { body });
       await print(options, made, () => [...keyTable([made]), '', 'The key is shown this once:', made.key]);
     });
 
-  addCommand(keys, 'list', 'list the keys', true).action(async (options: CommonOptions) => {
+  addCommand(keys, 'list', 'list the keys', true).action(async (options) => {
     const answer = await new Service(options).call<{ keys: Key[] }>('GET', '/v1/keys');
     await print(options, answer, () => keyTable(answer.keys));
   });
 
-  addCommand(keys, 'revoke <key_id>', 'revoke a key on every node').action(
-    async (keyId: string, options: CommonOptions) => {
-      const revoked = await new Service(options).call<Key>('DELETE', `/v1/keys/${encodeURIComponent(keyId)}`);
-      await print(options, revoked, () => keyTable([revoked]));
-    },
-  );
+  addCommand(keys, 'revoke <key_id>', 'revoke a key on every node').action(async (keyId, options) => {
+    const revoked = await new Service(options).call<Key>('DELETE', `/v1/keys/${encodeURIComponent(keyId)}`);
+    await print(options, revoked, () => keyTable([revoked]));
+  });
 }

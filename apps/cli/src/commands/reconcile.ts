@@ -2,18 +2,9 @@ import { createReadStream } from 'node:fs';
 import { basename } from 'node:path';
 import type { Command } from 'commander';
 import type { Bill, Difference, Reconciliation } from '#contracts/finance';
-import { addCommand, type CommonOptions, pairs } from '../options.js';
+import { addCommand, pairs } from '../options.js';
 import { exitWithFinding, print, table } from '../output.js';
 import { Service } from '../service.js';
-
-interface ReconcileOptions extends CommonOptions {
-  readonly provider?: string;
-  readonly match?: Record<string, string>;
-  readonly asPrice?: boolean;
-  readonly apply?: boolean;
-  readonly moveBudgets?: boolean;
-  readonly reason?: string;
-}
 
 const SHOWN_DIFFERENCES = 200;
 const SHOWN_SHARES = 3;
@@ -25,16 +16,8 @@ async function billIn(file: string): Promise<Bill> {
   });
 }
 
-function rowOf({
-  day,
-  model,
-  cause,
-  amount,
-  provider_cost: provider,
-  ledger_cost: ledger,
-  classes,
-  shares,
-}: Difference): Record<string, unknown> {
+function rowOf(difference: Difference): Record<string, unknown> {
+  const { day, model, cause, amount, provider_cost: provider, ledger_cost: ledger, classes, shares } = difference;
   const tokens = classes.flatMap(({ class: name, provider_tokens: theirs, ledger_tokens: ours }) =>
     theirs === undefined || theirs === ours ? [] : `${name}=${theirs > ours ? '+' : ''}${theirs - ours}`,
   );
@@ -85,7 +68,7 @@ export function addReconcile(program: Command): void {
     .option('--apply', 'post the differences as adjustments')
     .option('--move-budgets', 'count the adjustments against budgets too')
     .option('--reason <text>', 'recorded with the adjustments')
-    .action(async (files: string[], options: ReconcileOptions) => {
+    .action(async (files, options) => {
       const { provider, match, asPrice, apply, moveBudgets, reason } = options;
       const bills: Bill[] = [];
       for (const file of files) bills.push(await billIn(file));

@@ -1,21 +1,16 @@
 import type { Command } from 'commander';
 import { addCommand, pairs } from '../options.js';
-import type { AttestOptions, RestoreOptions } from '../recovery.js';
 
 export function addRecovery(program: Command): void {
   addCommand(program, 'restore <file>', 'turn an export of events into a ledger in an empty database; - reads a pipe')
     .option('--as-copy', 'give the ledger a new id, so that it can run beside the original')
-    .action(async (file: string, options: RestoreOptions) =>
-      (await import('../recovery.js')).runRestore(file, options),
-    );
+    .action(async (file, options) => (await import('../recovery.js')).runRestore(file, options));
 
   addCommand(
     program,
     'recover [file]',
     'put back the events that a restored database lacks, from an export or else from Kafka',
-  ).action(async (file: string | undefined, options: RestoreOptions) =>
-    (await import('../recovery.js')).runRecover(file, options),
-  );
+  ).action(async (file, options) => (await import('../recovery.js')).runRecover(file, options));
 
   addCommand(program, 'attest [file]', 'give up lost events, and book the spend that is missing: a table, or --amount')
     .requiredOption('--author <name>', 'who vouches for it')
@@ -24,7 +19,5 @@ export function addRecovery(program: Command): void {
     .option('--tenant <id>', 'whose spend it is')
     .option('--attribute <name=value>', 'such as team_id=search; may be repeated', pairs)
     .option('--time <time>', 'when it was spent (default: now)')
-    .action(async (file: string | undefined, options: AttestOptions) =>
-      (await import('../recovery.js')).runAttest(file, options),
-    );
+    .action(async (file, options) => (await import('../recovery.js')).runAttest(file, options));
 }

@@ -1,20 +1,8 @@
 import { type Command, Option } from 'commander';
 import type { Refusals } from '#contracts/refusals';
-import { addCommand, type CommonOptions, joined, pairs, queryOf, single, wholeNumber } from '../options.js';
+import { addCommand, joined, pairs, queryOf, single, wholeNumber } from '../options.js';
 import { print, remark, table } from '../output.js';
 import { Service } from '../service.js';
-
-interface RefusalsOptions extends CommonOptions {
-  readonly tenant?: string;
-  readonly rule?: string;
-  readonly reason?: string;
-  readonly from?: string;
-  readonly to?: string;
-  readonly groupBy?: string;
-  readonly interval?: string;
-  readonly timezone?: string;
-  readonly limit?: number;
-}
 
 function refusalTable({ rows }: Refusals): string[] {
   if (rows.length === 0) return ['Nothing was refused.'];
@@ -38,7 +26,7 @@ export function addRefusals(program: Command): void {
     .addOption(new Option('--interval <unit>', 'a row for each').choices(['hour', 'day', 'week', 'month']))
     .option('--timezone <zone>', 'where days start (default: UTC)')
     .option('--limit <rows>', 'the most rows to show (default: 1000)', wholeNumber(1, 10_000))
-    .action(async (attributes: Record<string, string> | undefined, options: RefusalsOptions) => {
+    .action(async (attributes, options) => {
       const { tenant: tenant_id, rule: rule_id, reason: reason_code, groupBy: group_by } = options;
       const { from, to, interval, timezone, limit } = options;
       const given = { tenant_id, rule_id, reason_code, from, to, group_by, interval, timezone, limit };

@@ -1,6 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { dataDirOption, wholeNumber } from '../options.js';
-import type { ServeOptions } from '../serve.js';
 
 /** An empty one, as from an unset variable, would listen on every interface. */
 function address(host: string): string {
@@ -18,5 +17,5 @@ export function addServe(program: Command): void {
     .option('--host <address>', 'address to listen on', address, '127.0.0.1')
     .addOption(dataDirOption('where the private servers and the admin key are kept'))
     .addOption(new Option('--role <role>', 'run only one part').choices(['api', 'worker']))
-    .action(async (options: ServeOptions) => (await import('../serve.js')).serve(options));
+    .action(async (options) => (await import('../serve.js')).serve(options));
 }

@@ -1,39 +1,12 @@
 import { type Command, Option } from 'commander';
 import type { SpendAnswer, SpendRow } from '#contracts/spend';
-import { addCommand, type CommonOptions, joined, pairs, queryOf, single, wholeNumber } from '../options.js';
+import { addCommand, joined, pairs, queryOf, single, wholeNumber } from '../options.js';
 import { print, remark, table, write } from '../output.js';
-import { Service } from '../service.js';
-
-interface SpendOptions extends CommonOptions {
-  readonly tenant?: string;
-  readonly from?: string;
-  readonly to?: string;
-  readonly groupBy?: string;
-  readonly interval?: string;
-  readonly timezone?: string;
-  readonly top?: number;
-  readonly asOf?: string;
-  readonly csv?: boolean;
-  readonly format?: 'table' | 'json' | 'csv';
-}
+import { type Request, Service } from '../service.js';
 
 const PAGE_ROWS = 100_000;
 
-async function readAll(options: SpendOptions, filters: Record<string, string>): Promise<SpendAnswer> {
-  const { tenant, from, to, groupBy, interval, timezone, top, asOf } = options;
-  const given = {
-    tenant_id: tenant,
-    from,
-    to,
-    group_by: groupBy,
-    interval,
-    timezone,
-    top,
-    as_of: asOf,
-    limit: PAGE_ROWS,
-  };
-  const query = queryOf(filters, given);
-  const service = new Service(options);
+async function readAll(service: Service, query: Request['query']): Promise<SpendAnswer> {
   const pages: SpendAnswer[] = [];
   do {
     pages.push(
@@ -76,8 +49,10 @@ export function addSpend(program: Command): void {
     .addOption(
       new Option('--format <format>', 'the same choice by name').choices(['table', 'json', 'csv']).conflicts('json'),
     )
-    .action(async (filters: Record<string, string> | undefined, options: SpendOptions) => {
-      const answer = await readAll(options, { ...filters });
+    .action(async (filters, options) => {
+      const { tenant: tenant_id, from, to, groupBy: group_by, interval, timezone, top, asOf: as_of } = options;
+      const given = { tenant_id, from, to, group_by, interval, timezone, top, as_of, limit: PAGE_ROWS };
+      const answer = await readAll(new Service(options), queryOf(filters, given));
       if (options.csv || options.format === 'csv')
         return write((await import('#contracts/csv')).csvTable(answer.rows, answer.columns));
       if (answer.rows.length === 0) remark('No spend matches.');

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { Close, StatementLine, Statements } from '#contracts/statements';
-import { addCommand, type CommonOptions } from '../options.js';
+import { addCommand } from '../options.js';
 import { print, table } from '../output.js';
 import { Service } from '../service.js';
 
@@ -22,7 +22,7 @@ function statementLines({ month, status, position, cost, statements }: Statement
 
 export function addStatements(program: Command): void {
   addCommand(program, 'close [month]', 'seal a UTC month, such as 2027-01; with none, list the closed months').action(
-    async (month: string | undefined, options: CommonOptions) => {
+    async (month, options) => {
       const service = new Service(options);
       if (month === undefined) {
         const answer = await service.call<{ months: Close[] }>('GET', '/v1/months');
@@ -40,7 +40,7 @@ export function addStatements(program: Command): void {
 
   addCommand(program, 'statement <month>', "print a month's statement for each tenant")
     .option('--tenant <id>', 'only this tenant')
-    .action(async (month: string, options: CommonOptions & { tenant?: string }) => {
+    .action(async (month, options) => {
       const query = { tenant_id: options.tenant };
       const answer = await new Service(options).call<Statements>('GET', `${monthPath(month)}/statements`, { query });
       await print(options, answer, () => statementLines(answer));

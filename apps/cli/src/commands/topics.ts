@@ -1,13 +1,13 @@
 import type { Command } from 'commander';
 import type { RelayProgress } from '#api/events/events.controller';
-import { addCommand, type CommonOptions, wholeNumber } from '../options.js';
+import { addCommand, wholeNumber } from '../options.js';
 import { print, table } from '../output.js';
 import { Service } from '../service.js';
 
 export function addTopics(program: Command): void {
   addCommand(program, 'relay', 'show how far the events have been sent to Kafka, or send them again')
     .option('--from <position>', 'send again, starting with this position', wholeNumber(0))
-    .action(async (options: CommonOptions & { from?: number }) => {
+    .action(async (options) => {
       const { from } = options;
       const [method, body] = from === undefined ? ['GET'] : ['POST', { from }];
       const answer = await new Service(options).call<RelayProgress>(method, '/v1/relay', { body });
@@ -16,7 +16,7 @@ export function addTopics(program: Command): void {
 
   const letters = program.command('dead-letters').description('list and resend the usage records that were refused');
 
-  addCommand(letters, 'list', 'list the dead letters', true).action(async (options: CommonOptions) =>
+  addCommand(letters, 'list', 'list the dead letters', true).action(async (options) =>
     (await import('../dead-letters.js')).list(options),
   );
 
@@ -24,7 +24,5 @@ export function addTopics(program: Command): void {
     letters,
     'resend [records...]',
     'send all of them again, or those named as TOPIC/PARTITION/OFFSET; each counts once',
-  ).action(async (records: string[], options: CommonOptions) =>
-    (await import('../dead-letters.js')).resend(records, options),
-  );
+  ).action(async (records, options) => (await import('../dead-letters.js')).resend(records, options));
 }

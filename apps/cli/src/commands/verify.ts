@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import type { Report } from '#ledger/verify/verify';
 import { addCommand, type CommonOptions } from '../options.js';
 import { exitWithFinding, print } from '../output.js';
-import { progress } from '../progress.js';
+import { withProgress } from '../progress.js';
 
 type Action = 'verify' | 'replay';
 
@@ -23,10 +23,9 @@ function linesOf(action: Action, { position, findings, mended, counts, unchecked
 
 async function run(action: Action, options: CommonOptions): Promise<void> {
   const [{ withLedger }, actions] = await Promise.all([import('../open-ledger.js'), import('#ledger/verify/verify')]);
-  const bar = progress(action === 'verify' ? 'Verifying' : 'Replaying');
   const report = await withLedger(options, (ledger) =>
-    actions[action](ledger, { progress: (position, head) => bar.update(position, head) }),
-  ).finally(() => bar.end());
+    withProgress(action === 'verify' ? 'Verifying' : 'Replaying', (progress) => actions[action](ledger, { progress })),
+  );
   if (report.findings.length > 0) exitWithFinding();
   else if (!report.clean) process.exitCode = 2;
   await print(options, report, () => linesOf(action, report));
@@ -34,9 +33,9 @@ async function run(action: Action, options: CommonOptions): Promise<void> {
 
 export function addVerify(program: Command): void {
   addCommand(program, 'verify', 'fold the log afresh, and name where any projection differs from it').action(
-    (options: CommonOptions) => run('verify', options),
+    (options) => run('verify', options),
   );
   addCommand(program, 'replay', 'rebuild from the log whatever differs from it, beside live traffic').action(
-    (options: CommonOptions) => run('replay', options),
+    (options) => run('replay', options),
   );
 }

@@ -4,12 +4,11 @@ import { join } from 'node:path';
 import pino from 'pino';
 import { DAY_MS, HOUR_MS } from '#domain/limits/window';
 import { newSecret } from '#ledger/control/keys';
-import { startPostgres } from '#stack/postgres';
-import { startRedis } from '#stack/redis';
 import { startNode } from '../node.js';
 import { print } from '../output.js';
-import { progress } from '../progress.js';
+import { withProgress } from '../progress.js';
 import { stopSignal } from '../stop-signal.js';
+import { type Stores, withStores } from '../stores.js';
 import { reconcileBills } from './bills.js';
 import { demoPolicy } from './companies.js';
 import { Traffic } from './traffic.js';
@@ -23,12 +22,11 @@ export interface DemoOptions {
 /** Older history is only ever looked at by the day, so it is written in fewer, larger steps. */
 const stepMs = (ageMs: number): number => (ageMs > 2 * DAY_MS ? 4 * HOUR_MS : HOUR_MS / 2);
 
-async function run(databaseUrl: string, redisUrl: string, options: DemoOptions, stopping: AbortSignal): Promise<void> {
+async function run(stores: Stores, options: DemoOptions, stopping: AbortSignal): Promise<void> {
   const key = newSecret();
   let pastMs: number | undefined = Math.floor(Date.now() / DAY_MS - options.days + 1) * DAY_MS;
   const node = await startNode({
-    databaseUrl,
-    redisUrl,
+    ...stores,
     logger: pino({ level: 'error', base: undefined }, pino.destination(2)),
     clock: () => pastMs ?? Date.now(),
     host: '127.0.0.1',
@@ -39,15 +37,15 @@ async function run(databaseUrl: string, redisUrl: string, options: DemoOptions, 
     const { ledger, url } = node;
     await ledger.policies.change({ policy: demoPolicy(Date.now()) }, { author: 'demo' });
     const traffic = new Traffic(ledger);
-    const bar = progress('Writing days of history', options.days);
-    while (pastMs < Date.now() && !stopping.aborted) {
-      const ageMs: number = Date.now() - pastMs;
-      await traffic.burst(pastMs, Math.min(ageMs, stepMs(ageMs)));
-      bar.update(Math.floor(options.days - ageMs / DAY_MS));
-      pastMs += stepMs(ageMs) + Math.floor((Math.random() - 0.5) * 120_000);
-    }
+    await withProgress('Writing days of history', async (progress) => {
+      while (pastMs !== undefined && pastMs < Date.now() && !stopping.aborted) {
+        const ageMs: number = Date.now() - pastMs;
+        await traffic.burst(pastMs, Math.min(ageMs, stepMs(ageMs)));
+        progress(Math.floor(options.days - ageMs / DAY_MS), options.days);
+        pastMs += stepMs(ageMs) + Math.floor((Math.random() - 0.5) * 120_000);
+      }
+    });
     pastMs = undefined;
-    bar.end();
     if (stopping.aborted) return;
     await reconcileBills(ledger, await ledger.keys.authenticate(key));
     const link = `${url}/#key=${key}`;
@@ -73,12 +71,9 @@ async function run(databaseUrl: string, redisUrl: string, options: DemoOptions, 
 export async function demo(options: DemoOptions): Promise<void> {
   const stopping = stopSignal();
   const folder = await mkdtemp(join(tmpdir(), 'earmark-demo-'));
-  const starting = [startPostgres(folder, { disposable: true }), startRedis(folder)] as const;
   try {
-    const [postgres, redis] = await Promise.all(starting);
-    await run(postgres.url, redis.url, options, stopping);
+    await withStores(folder, { disposable: true }, (stores) => run(stores, options, stopping));
   } finally {
-    await Promise.allSettled(starting.map(async (server) => (await server).stop()));
     await rm(folder, { recursive: true, force: true, maxRetries: 5 });
   }
 }

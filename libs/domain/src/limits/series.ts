@@ -34,9 +34,12 @@ export class Series {
   }
 }
 
+/** Each shape's last series, which one command asks for several times. */
+const latestOf = new WeakMap<Shape, Series>();
+
 /** Undefined if a `per` attribute is absent. */
 export function seriesOf(shape: Shape, tenantId: string, attributes: Attributes): Series | undefined {
-  const { latestSeries: latest } = shape;
+  const latest = latestOf.get(shape);
   let isSame = shape.platform || latest?.scope.tenant_id === tenantId;
   for (const name of shape.per) {
     const value = attributeOf(name, tenantId, attributes);
@@ -44,7 +47,9 @@ export function seriesOf(shape: Shape, tenantId: string, attributes: Attributes)
     isSame &&= latest?.scope[name] === value;
   }
   if (latest && isSame) return latest;
-  return (shape.latestSeries = new Series(shape, tenantId, scopeOf(shape, tenantId, attributes)));
+  const series = new Series(shape, tenantId, scopeOf(shape, tenantId, attributes));
+  latestOf.set(shape, series);
+  return series;
 }
 
 /** The series that something with these attributes, at this time, is counted in, if any. */

@@ -3,7 +3,6 @@ import { CALENDAR_UNITS, durationMs, resourceOf, type RuleSpec } from '#contract
 import { SEPARATOR } from '#contracts/text';
 import { digest } from '../digest.js';
 import { attributeOf, compileMatch, type Matcher } from '../policy/pattern.js';
-import type { Series } from './series.js';
 import { compileWindow, UNENDING, type Window } from './window.js';
 
 /** What a rule counts, apart from its limit. Rules of one shape share their counters, and a new limit resets nothing. */
@@ -22,8 +21,6 @@ export interface Shape {
   readonly zone: string;
   readonly sinceMs: number;
   readonly isCapacity: boolean;
-  /** The last answer of `seriesOf`, which one command asks for several times. */
-  latestSeries: Series | undefined;
 }
 
 function canonical(match: Match = {}): unknown {
@@ -56,7 +53,6 @@ export function compileShape(spec: RuleSpec, platform: boolean, ownerZone: strin
     zone,
     sinceMs,
     isCapacity: spec.window === 'capacity',
-    latestSeries: undefined,
   };
 }
 

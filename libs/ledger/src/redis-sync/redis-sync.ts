@@ -1,8 +1,7 @@
 import type { Check } from '#domain/limits/check';
-import type { Total } from '#domain/limits/counter-changes';
-import { isShadowed, levelOf, type Reading } from '#domain/limits/reading';
+import { isShadowed, type Reading } from '#domain/limits/reading';
 import type { Candidate, Verdict } from '#redis/admit-call';
-import { type Counters, PLATFORM_GROUP, type RateCorrection } from '#redis/counters';
+import { type Counters, PLATFORM_GROUP, type Publication } from '#redis/counters';
 import { refundsOf } from './rate-corrections.js';
 
 /** What Redis has said of one request, over all the groups that hold its counters. */
@@ -17,14 +16,7 @@ export interface Answer {
 }
 
 /** What Redis must be told after an append. */
-export interface Update {
-  /** The log's position, and the true totals there. 0 and none if the append changed nothing. */
-  readonly position: number;
-  readonly totals: ReadonlyMap<string, Total>;
-  readonly corrections: readonly RateCorrection[];
-  /** The lane, if its batch has ended. */
-  readonly lane: string | undefined;
-}
+export type Update = Omit<Publication, 'nowMs'>;
 
 const NOT_ASKED: Answer = { fits: true, rates: [], taken: [], unanswered: [] };
 
@@ -42,10 +34,6 @@ function merge(a: Answer, b: Answer): Answer {
   };
 }
 
-function* levelsOf(totals: ReadonlyMap<string, Total>): Generator<[string, bigint]> {
-  for (const [counter, total] of totals) yield [counter, levelOf(total)];
-}
-
 /** Keeps Redis in step with the log: takes from rates before an append, and afterwards sends it what came of that. */
 export class RedisSync {
   constructor(
@@ -59,45 +47,27 @@ export class RedisSync {
    */
   async admit(lane: string, nowMs: number, candidates: readonly Candidate[]): Promise<Answer[]> {
     const answers = candidates.map(() => NOT_ASKED);
-    const groups = this.byGroup(candidates);
-    const ask = async ([group, checksByIndex]: [string, Map<number, Check[]>]): Promise<void> => {
-      const parts = [...checksByIndex].map(([index, checks]) => {
-        const { takes, skipsCopies } = candidates[index] as Candidate;
-        return { index, checks, skipsCopies, takes: takes && answers[index]?.fits === true };
+    const groupOf = (check: Check): string => this.counters.groupOfLimit(check);
+    const ask = async (group: string): Promise<void> => {
+      const parts = candidates.flatMap(({ checks: all, takes, skipsCopies }, index) => {
+        const checks = all.filter((check) => groupOf(check) === group);
+        return checks.length > 0 ? { index, checks, skipsCopies, takes: takes && answers[index]?.fits === true } : [];
       });
       const answered = await this.askGroup(group, lane, nowMs, parts);
       for (const [at, { index }] of parts.entries())
         answers[index] = merge(answers[index] as Answer, answered[at] as Answer);
     };
-    const platform = groups.get(PLATFORM_GROUP);
-    groups.delete(PLATFORM_GROUP);
+    const groups = new Set<string>();
+    for (const { checks } of candidates) for (const check of checks) groups.add(groupOf(check));
+    const hasPlatform = groups.delete(PLATFORM_GROUP);
     if (groups.size > 0) await Promise.all([...groups].map(ask));
-    if (platform) await ask([PLATFORM_GROUP, platform]);
+    if (hasPlatform) await ask(PLATFORM_GROUP);
     return answers;
   }
 
-  /** It waits for no reply: the node's next call follows on the same connection, and so sees all of this. */
-  update({ position, totals, corrections, lane }: Update): void {
-    void this.counters.publish({ nowMs: this.clock(), position, levels: levelsOf(totals), corrections, lane });
-  }
-
-  /** Replaces copies that have proved wrong with the totals at a position, even if they claim a later one. */
-  overwrite(position: number, totals: ReadonlyMap<string, Total>): Promise<void> {
-    return this.counters.publish({ nowMs: this.clock(), position, levels: levelsOf(totals), forced: true });
-  }
-
-  /** For each group, the checks that each candidate has there. */
-  private byGroup(candidates: readonly Candidate[]): Map<string, Map<number, Check[]>> {
-    const groups = new Map<string, Map<number, Check[]>>();
-    for (const [index, { checks }] of candidates.entries()) {
-      for (const check of checks) {
-        const name = this.counters.groupOfLimit(check);
-        let group = groups.get(name);
-        if (!group) groups.set(name, (group = new Map()));
-        if (!group.get(index)?.push(check)) group.set(index, [check]);
-      }
-    }
-    return groups;
+  /** Nobody need wait for it: the node's next call follows on the same connection, and so sees all of this. */
+  update(update: Update): Promise<void> {
+    return this.counters.publish({ nowMs: this.clock(), ...update });
   }
 
   private async askGroup(group: string, lane: string, nowMs: number, parts: readonly Candidate[]): Promise<Answer[]> {

@@ -27,11 +27,8 @@ async function* wrongOnes({ database, log }: Ledger, suspects: readonly Mismatch
   for await (const { events } of scanEvents(database, { after, to: suspects.at(-1)?.position ?? 0 })) {
     for (const event of events) {
       const { tenantId, position } = event;
-      for (const { counter, used, held } of counterChanges(
-        control.tenant(tenantId).shapes,
-        tenantId,
-        movementsOf([event]),
-      )) {
+      const { shapes } = control.tenant(tenantId);
+      for (const { counter, used, held } of counterChanges(shapes, tenantId, movementsOf([event]))) {
         const suspect = rewound.get(counter);
         if (suspect && position > suspect.copy.position && position <= suspect.position) suspect.earlier -= used + held;
       }
@@ -55,7 +52,7 @@ export async function* wrongCopies(ledger: Ledger, repair: boolean): AsyncGenera
       if (max(0n, total) === copy.level) totals.delete(copy.counter);
       else suspects.push({ copy, total, position });
     }
-    if (repair) await ledger.redis.overwrite(position, totals);
+    if (repair) await ledger.redis.update({ position, totals, forced: true });
     if (suspects.length >= MAX_SUSPECTS) yield* wrongOnes(ledger, suspects.splice(0));
   }
   if (suspects.length > 0) yield* wrongOnes(ledger, suspects);

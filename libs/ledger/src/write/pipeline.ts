@@ -10,7 +10,7 @@ import type { Scheduler } from '../scheduling/scheduler.js';
 import type { Signals } from '../signals.js';
 import { append, type AppendedBatch } from './append.js';
 import { decideJob } from './decide.js';
-import type { Decided, Job, Prechecked } from './job.js';
+import type { Decided, Job } from './job.js';
 import { Loader } from './load.js';
 import { afterFailure, type Outcome, resolveOutcomes, retry } from './outcome.js';
 import { precheck, wantsToWrite } from './precheck.js';
@@ -57,7 +57,10 @@ export class Pipeline {
       this.updateCaches(lane, appended, outcomes);
       return outcomes.concat(deferred);
     } catch (error) {
-      return this.failed(lane, unanswered, prechecked, error, performance.now() - startedMs).concat(deferred);
+      void redis.update({ position: 0, corrections: prechecked.flatMap(refundsFor), lane });
+      const owed = new Map(prechecked.map((entry) => [entry.job, owedIfCommitted(entry)]));
+      const pass = { size: unanswered.length, elapsedMs: performance.now() - startedMs };
+      return [...unanswered.map((job) => ({ job, next: afterFailure(job, error, pass, owed.get(job)) })), ...deferred];
     }
   }
 
@@ -100,12 +103,8 @@ export class Pipeline {
     const { log, redis, signals } = this.parts;
     if (batch.status !== 'done') signals.emit('append_refused', batch.status);
     const written = batch.entries.filter(({ entry, retry: reason }) => entry.writes && !reason);
-    if (written.length > 0)
-      signals.emit(
-        'committed',
-        written.map(({ entry }) => entry.plan),
-        batch.head,
-      );
+    const plans = written.map(({ entry }) => entry.plan);
+    if (plans.length > 0) signals.emit('committed', plans, batch.head);
     // Redis's keys and the cache belong to an epoch, and a new one starts them empty.
     if (batch.entries[0]?.entry.plan.situation.control !== log.control) return;
     for (const { entry, position } of written) {
@@ -113,26 +112,10 @@ export class Pipeline {
       if (stream) this.loader.remember(stream, position, entry.job.request.key);
       for (const ancestor of ancestors) this.loader.remember(ancestor, position);
     }
-    redis.update(updateOf(batch, outcomes, lane));
+    void redis.update(updateOf(batch, outcomes, lane));
     const wrong = wrongCopiesOf(batch, outcomes);
     if (wrong.size === 0) return;
-    void redis.overwrite(batch.head, wrong);
+    void redis.update({ position: batch.head, totals: wrong, forced: true });
     signals.emit('copies_corrected', wrong.size);
-  }
-
-  /** Gives back the rates that the batch took. */
-  private failed(
-    lane: string,
-    jobs: readonly Job[],
-    prechecked: readonly Prechecked[],
-    error: unknown,
-    elapsedMs: number,
-  ): Outcome[] {
-    this.parts.redis.update({ position: 0, totals: new Map(), corrections: prechecked.flatMap(refundsFor), lane });
-    const owed = new Map(prechecked.map((entry) => [entry.job, owedIfCommitted(entry)]));
-    return jobs.map((job) => ({
-      job,
-      next: afterFailure(job, error, { size: jobs.length, elapsedMs }, owed.get(job)),
-    }));
   }
 }
