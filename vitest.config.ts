@@ -1,6 +1,8 @@
 import { defineConfig } from 'vitest/config';
 
 const UNIT_TESTS = 'test/unit/**/*.test.ts';
+const PEER_TESTS = 'test/peers/**/*.test.ts';
+const SERVERS = { globalSetup: 'test/support/global-setup.ts', setupFiles: 'test/support/file-setup.ts' };
 
 export default defineConfig({
   // Without the condition, the tests would run whatever was last built into dist.
@@ -14,13 +16,12 @@ export default defineConfig({
       { extends: true, test: { name: 'unit', include: [UNIT_TESTS] } },
       {
         extends: true,
-        test: {
-          name: 'integration',
-          include: ['test/**/*.test.ts'],
-          exclude: [UNIT_TESTS],
-          globalSetup: 'test/support/global-setup.ts',
-          setupFiles: 'test/support/file-setup.ts',
-        },
+        test: { name: 'integration', include: ['test/**/*.test.ts'], exclude: [UNIT_TESTS, PEER_TESTS], ...SERVERS },
+      },
+      // A hook here may have to install its server first.
+      {
+        extends: true,
+        test: { name: 'peers', include: [PEER_TESTS], testTimeout: 180_000, hookTimeout: 900_000, ...SERVERS },
       },
     ],
   },
