@@ -96,8 +96,8 @@ test('retries honour Retry-After and are bounded, and an undelivered write is th
   expect(relay.batches).toHaveLength(2 + 3);
 
   relay.fault = () => [503, { 'retry-after': '3600' }];
-  await expect(earmark.settle(operation_id)).rejects.toMatchObject({ problem: { retry_after_ms: 3_600_000 } });
-  expect(relay.batches).toHaveLength(2 + 3 + 1);
+  await expect(earmark.settle('other')).rejects.toMatchObject({ problem: { retry_after_ms: 3_600_000 } });
+  expect(relay.batches.flat().filter((command) => command.operation_id === 'other')).toHaveLength(1);
 });
 
 test('calls move to another node and stay there', async () => {

@@ -13,6 +13,7 @@ import {
 import { backoffMs, Batcher, type RetryLimits } from './batcher.js';
 import { operationKey } from './journal-capacity.js';
 import { Journal, type JournalOptions } from './journal.js';
+import { KeptWrites } from './kept-writes.js';
 import { Transport } from './transport.js';
 import type * as wire from './wire.js';
 
@@ -45,6 +46,7 @@ export class Commands {
   private readonly transport: Transport;
   private readonly batcher: Batcher;
   private readonly journal: Journal | undefined;
+  private readonly writes: Journal | KeptWrites;
   private readonly limits: RetryLimits;
   private readonly tenantId: string | undefined;
   /** Passes a failure to `onError`. */
@@ -68,6 +70,7 @@ export class Commands {
     this.journal = journal
       ? new Journal(typeof journal === 'string' ? { folder: journal } : journal, this.batcher, this.report)
       : undefined;
+    this.writes = this.journal ?? new KeptWrites(this.batcher, this.report);
   }
 
   /** Asks whether the work may spend. Without an `operation_id`, one is made up. */
@@ -119,9 +122,9 @@ export class Commands {
     return (await this.read<{ balances: wire.Balance[] }>('/v1/balances', attributes)).balances;
   }
 
-  /** The number of journaled writes that Earmark has not answered yet. */
+  /** The number of journaled or kept writes that Earmark has not answered yet. */
   get backlog(): number {
-    return this.journal?.backlog ?? 0;
+    return this.writes.backlog;
   }
 
   /** Waits until every command has been answered. False if the time ran out first. */
@@ -134,10 +137,10 @@ export class Commands {
     return false;
   }
 
-  /** Flushes, then closes the connections. What the journal still holds is sent by the next process to open it. */
+  /** Flushes, then closes the connections. What is left stays in the journal or, without one, goes to `onError`. */
   async close(timeoutMs?: number): Promise<boolean> {
     const flushed = await this.flush(timeoutMs);
-    this.journal?.close();
+    this.writes.close();
     this.transport.close();
     return flushed;
   }
@@ -151,7 +154,7 @@ export class Commands {
   }
 
   private async write(command: wire.Command): Promise<Written> {
-    const answer = await (this.journal ? this.journal.record(command) : this.batcher.send(command));
+    const answer = await this.writes.record(command);
     return answer ? bodyOf(answer, command) : { status: 'journaled', operation_id: command.operation_id };
   }
 

@@ -1,12 +1,11 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { type Answer, EarmarkError, localAnswer, retryAfterMs } from './answer.js';
-import { backoffMs, type Batcher } from './batcher.js';
+import { type Answer, EarmarkError, localAnswer } from './answer.js';
+import type { Batcher } from './batcher.js';
+import { DeliveryQueue, isRejected } from './delivery-queue.js';
 import { JournalFolder } from './journal-folder.js';
 import { JournalCapacity, operationKey } from './journal-capacity.js';
 import type { Command } from './wire.js';
 
 const MAX_ENTRY_CHARACTERS = 65_536;
-const MAX_PAUSE_MS = 60_000;
 
 export interface JournalOptions {
   folder: string;
@@ -33,13 +32,9 @@ interface Entry {
 export class Journal {
   readonly capacity: JournalCapacity;
   private readonly folder: JournalFolder;
-  /** Each operation's entries, in order. Only the first of them is being sent. */
-  private readonly queues = new Map<string, { entries: Entry[]; stalled: boolean }>();
+  private readonly queue: DeliveryQueue;
   private unwritten: { command: Command; json: string; respond: Respond }[] = [];
   private writing = false;
-  private pause: Promise<void> | undefined;
-  private pauses = 0;
-  private closed = false;
   /** Commands that Earmark has not answered yet. */
   backlog = 0;
 
@@ -49,6 +44,7 @@ export class Journal {
     private readonly report: (error: Error) => void,
   ) {
     this.capacity = new JournalCapacity(options.maxEntries ?? 20_000);
+    this.queue = new DeliveryQueue(batcher, report);
     this.folder = new JournalFolder(options.folder);
     for (const { name, commands } of this.folder.recover(report)) {
       this.capacity.add(commands.length);
@@ -117,44 +113,22 @@ export class Journal {
   }
 
   private dispatch(entry: Entry): void {
-    const key = operationKey(entry.command);
-    const queue = this.queues.get(key);
-    if (!queue) return void this.deliver(key, { entries: [entry], stalled: false });
-    queue.entries.push(entry);
-    if (queue.stalled) defer(entry);
-  }
-
-  private async deliver(key: string, queue: { entries: Entry[]; stalled: boolean }): Promise<void> {
-    this.queues.set(key, queue);
-    for (let entry = queue.entries[0]; entry && !this.closed; entry = queue.entries[0]) {
-      const answer = await this.batcher.send(entry.command, 0);
-      // A bad key says nothing about the command, which a restart with a good key will deliver.
-      queue.stalled = answer.status >= 500 || answer.status === 401;
-      if (queue.stalled) {
-        queue.entries.forEach(defer);
-        await (this.pause ??= this.backOff(answer, entry.command));
-      } else {
-        this.pauses = 0;
-        queue.entries.shift();
+    this.queue.add({
+      command: entry.command,
+      delayed: () => {
+        entry.respond?.(undefined);
+        entry.respond = undefined;
+      },
+      answered: async (answer) => {
         await this.conclude(entry, answer).catch(this.report);
         this.backlog--;
-      }
-    }
-    queue.entries.forEach(defer);
-    this.queues.delete(key);
-  }
-
-  /** One pause shared by all operations, so that a backlog is retried in full batches. It does not keep the process alive. */
-  private async backOff(answer: Answer, command: Command): Promise<void> {
-    if (this.pauses++ === 0 && answer.status === 401) this.report(new EarmarkError(answer, command));
-    await sleep(Math.min(Math.max(retryAfterMs(answer), backoffMs(this.pauses)), MAX_PAUSE_MS), 0, { ref: false });
-    this.pause = undefined;
+      },
+    });
   }
 
   private async conclude({ command, segment, respond }: Entry, answer: Answer): Promise<void> {
     if (respond) respond(answer);
-    // Releasing a reservation that was never made leaves nothing to record.
-    else if (answer.status >= 300 && !(command.command === 'release' && answer.status === 404)) {
+    else if (isRejected(command, answer)) {
       this.report(new EarmarkError(answer, command));
       await this.folder.setAside({ command, problem: answer.body });
     }
@@ -165,11 +139,6 @@ export class Journal {
 
   /** Stops sending. What is unanswered stays on disk for the next process. */
   close(): void {
-    this.closed = true;
+    this.queue.close();
   }
-}
-
-function defer(entry: Entry): void {
-  entry.respond?.(undefined);
-  entry.respond = undefined;
 }
