@@ -48,10 +48,12 @@ const admission = {
   degradable: z.boolean().optional(),
 };
 
-/** What a call used, in either of its two forms. */
+/** What a call used. */
 const report = {
-  usage: usage.optional(),
+  usage: usage.optional().describe('Beside provider_usage: counts that the response leaves out, such as web_searches'),
   provider_usage: providerUsage.optional(),
+  estimated: z.boolean().optional().describe('The usage is an estimate, which a measured report may replace'),
+  provider_request_id: text.optional().describe("The provider's id for the request, by which the charge can be found"),
   outcome: outcome.optional(),
   dimensions: dimensions.optional(),
 };

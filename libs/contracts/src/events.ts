@@ -27,13 +27,24 @@ const line = z.object({
   usage: usage.optional().describe("Left out when the charge has one line, whose usage is the charge's"),
   rates: labels.optional().describe('USD per million for tokens and per unit for other resources, after any discount'),
   service_tier: z.string().optional().describe("The tier that the response named, if not the attributes'"),
+  speed: z.string().optional().describe('Likewise'),
+  inference_geo: z.string().optional().describe('Likewise'),
+  served_model: z.string().optional().describe('The model that the response named, if it is another'),
   priced_as: z.string().optional().describe('The price list entry that matched, if not the model itself'),
+  loose_match: flag.describe('That entry matched only a part of the name, and may be for another model'),
+  stated_cost: flag.describe('The cost is the one that the provider stated'),
   unpriced: flag,
+  no_price_for: z.array(z.string()).optional().describe('The counts, tier, speed or region that have no price'),
 });
 export type Line = z.infer<typeof line>;
 
 const charge = z.object({ outcome, usage, lines: z.array(line), estimated: flag, unpriced: flag });
 export type Charge = z.infer<typeof charge>;
+
+const providerIds = {
+  provider_request_id: z.string().optional(),
+  provider_response_id: z.string().optional().describe("The id in the response's body, if it is another"),
+};
 
 /** How an attempt stood before an event: holding its estimate, charged, or neither. */
 const standing = z.object({
@@ -90,6 +101,7 @@ export const eventData = {
   }),
   AttemptCharged: charge.extend({
     ...written,
+    ...providerIds,
     attempt_id: z.string(),
     attributes,
     admitted_at_ms: z.int(),
@@ -110,6 +122,7 @@ export const eventData = {
   }),
   UsageRecorded: charge.extend({
     ...written,
+    ...providerIds,
     source: z.string(),
     id: z.string(),
     attributes,

@@ -74,6 +74,8 @@ export function reservationDetailOf(
       charged: charge?.usage ?? NOTHING,
       outcome: charge?.outcome ?? null,
       estimated: charge?.estimated ?? false,
+      provider_request_id: charge?.provider_request_id,
+      provider_response_id: charge?.provider_response_id,
       lines: charge?.lines.map((line) => ({ usage: charge.usage, ...line })) ?? [],
     })),
     events: events.map(publish),

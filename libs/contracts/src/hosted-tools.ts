@@ -1,0 +1,56 @@
+/** What a provider bills by the unit. Unlike a resource of the caller's own, one of these is never taken to be free. */
+export const BILLED_RESOURCES = [
+  'web_searches',
+  'storage_searches',
+  'maps_searches',
+  'code_sessions',
+  'generated_images',
+  'audio_seconds',
+  'input_characters',
+  'input_document_pages',
+  'input_text_messages',
+] as const;
+export type BilledResource = (typeof BILLED_RESOURCES)[number];
+
+interface OutputItem {
+  readonly type?: unknown;
+  readonly status?: unknown;
+  readonly action?: { readonly type?: unknown } | null;
+  readonly container_id?: unknown;
+  readonly environment?: { readonly container_id?: unknown } | null;
+}
+
+interface Grounding {
+  readonly webSearchQueries?: unknown;
+  readonly imageSearchQueries?: unknown;
+  readonly groundingChunks?: unknown;
+}
+
+const listOf = <Item>(value: unknown): Item[] => (Array.isArray(value) ? value.filter(Boolean) : []);
+
+/** The hosted tools that a response shows only in its content: OpenAI's `output` items and Gemini's grounding. */
+export function hostedToolCounts(response: {
+  readonly output?: unknown;
+  readonly candidates?: unknown;
+}): Partial<Record<BilledResource, number>> {
+  const items = listOf<OutputItem>(response.output).filter(({ status }) => status !== 'failed');
+  const calls = (type: string): OutputItem[] => items.filter((item) => item.type === type);
+  const groundings = listOf<{ groundingMetadata?: Grounding }>(response.candidates).map(
+    ({ groundingMetadata }) => groundingMetadata ?? {},
+  );
+  const queries = (kind: keyof Grounding): number => new Set(groundings.flatMap((each) => listOf(each[kind]))).size;
+  const containers = items.map((item) => item.container_id ?? item.environment?.container_id);
+  const counts = {
+    web_searches:
+      calls('web_search_call').filter(({ action }) => (action?.type ?? 'search') === 'search').length +
+      queries('webSearchQueries') +
+      queries('imageSearchQueries'),
+    storage_searches: calls('file_search_call').length,
+    maps_searches: Number(
+      groundings.some(({ groundingChunks }) => listOf<{ maps?: unknown }>(groundingChunks).some(({ maps }) => maps)),
+    ),
+    code_sessions: new Set(listOf(containers)).size,
+    generated_images: calls('image_generation_call').length,
+  };
+  return Object.fromEntries(Object.entries(counts).filter(([, count]) => count > 0));
+}
