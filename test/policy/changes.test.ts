@@ -30,7 +30,7 @@ test('a policy with no platform section has the default ceilings', async () => {
     'default-task-spend',
     'default-request-size',
   ]);
-  expect((await acme.balances()).map(({ kind }) => kind)).toEqual(['rate', 'concurrency', 'budget']);
+  expect((await acme.balances()).map(({ kind }) => kind)).toEqual(['rate', 'concurrency', 'budget', 'budget']);
 });
 
 test("a plan is counted for each tenant, a tenant's rule replaces the plan's, and the default plan is for the unlisted", async () => {

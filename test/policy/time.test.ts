@@ -160,13 +160,13 @@ test('capacity goes down when it is given back, and nothing else can be', async 
   expect((await acme.reserve({ bytes: 30 })).status).toBe(201);
 });
 
-test('giving back more than was used lets in nothing larger than the limit', async () => {
+test('giving back more than was used makes no room', async () => {
   const acme = await given([budget(100, { kind: 'quota', resource: 'bytes', window: 'capacity' })]);
   await acme.reserve({}, as('delete'));
   await acme.settle('delete', { usage: { bytes: -50 } });
   expect((await acme.reserve({ bytes: 120 }, { dry_run: true })).body.reason_code).toBe('quota_exhausted');
   expect((await acme.reserve({ bytes: 120 })).body.reason_code).toBe('quota_exhausted');
-  expect(statuses(await inTurn(4, () => acme.reserve({ bytes: 50 })))).toEqual({ 201: 3, 402: 1 });
+  expect(statuses(await inTurn(4, () => acme.reserve({ bytes: 50 })))).toEqual({ 201: 2, 402: 2 });
 });
 
 describe('grants', () => {

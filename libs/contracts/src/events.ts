@@ -144,6 +144,12 @@ export const eventData = {
       .describe('Unpriced charges that now have their cost'),
     details: document<Record<string, unknown>>().optional(),
   }),
+  CapacityKept: z.object({
+    ...written,
+    attributes,
+    used_at_ms: z.int(),
+    usage: usage.describe('The part of what the events before it gave back that the tenant did not hold'),
+  }),
   ThresholdCrossed: z.object({
     rule_id: z.string(),
     scope: labels,
@@ -161,6 +167,7 @@ export const eventData = {
   }),
   PolicyChanged: z.object({
     policy_version: z.int(),
+    edition: z.int().optional().describe('Of the default ceilings and other implied counters; 1 if left out'),
     author: z.string(),
     policy: document<SharedPolicy | TenantPolicy>()
       .nullable()
@@ -172,6 +179,7 @@ export const eventData = {
     role,
     pin: attributes.optional(),
     name: z.string().optional(),
+    expires_at_ms: z.int().optional(),
     author: z.string(),
   }),
   KeyRevoked: z.object({ key_id: z.string(), author: z.string() }),
@@ -207,6 +215,7 @@ export const eventData = {
     digest: z.string().describe("SHA-256 of the events' lines in an export that has no key hashes"),
     first_position: z.int().describe('No earlier event is in the statements'),
     statements_digest: z.string(),
+    providers: labels.optional().describe('The name in the statements of each provider that an event spells otherwise'),
     cost: z.string().describe('The sum of the statements'),
   }),
   Attested: z.object({

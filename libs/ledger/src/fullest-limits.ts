@@ -3,6 +3,7 @@ import { SEPARATOR } from '#contracts/text';
 import { formatAmount, max } from '#domain/amounts';
 import type { Limit } from '#domain/limits/check';
 import { fullnessOf, type Reading } from '#domain/limits/reading';
+import { isShared } from '#domain/limits/shape';
 import type { Plan } from '#domain/operation/decide';
 import type { Rule } from '#domain/policy/rule';
 import { readLimits } from './balances.js';
@@ -114,10 +115,9 @@ export class FullestLimits {
 }
 
 function labelsOf({ rule, tenantId }: Limit): Record<string, string> {
-  const shared = rule.shape.platform && !rule.shape.per.includes('tenant_id');
   return {
     rule_id: rule.id,
-    tenant_id: shared ? '' : tenantId,
+    tenant_id: isShared(rule.shape) ? '' : tenantId,
     kind: rule.spec.kind,
     resource: rule.resource,
     mode: rule.shadow ? 'shadow' : rule.enforcing ? 'enforce' : 'warn',

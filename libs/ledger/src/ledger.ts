@@ -10,6 +10,7 @@ import { Counters } from '#redis/counters';
 import { CommandService } from './commands.js';
 import { Health } from './health.js';
 import type { Result } from './scheduling/request.js';
+import { upgradeEdition } from './control/edition.js';
 import { GrantService } from './control/grants.js';
 import { HaltService } from './control/halts.js';
 import { KeyService } from './control/keys.js';
@@ -52,6 +53,7 @@ export class Ledger {
   readonly clock: () => number;
   readonly policies: PolicyService;
   private readonly writeDatabase: Database;
+  private readonly closing = new AbortController();
 
   private constructor({ databaseUrl, redisUrl, logger, clock, queueLimits = QUEUE_LIMITS }: LedgerSettings) {
     this.logger = logger;
@@ -122,6 +124,7 @@ export class Ledger {
         await this.keys.create({ role: 'admin', name: 'first admin key' }, 'earmark', adminKey);
       // Detects a restored database now, while Redis and Kafka still hold their high-water marks.
       await this.log.read([]);
+      await upgradeEdition(this.policies, this.logger, this.closing.signal);
     } catch (error) {
       // An untrusted ledger still starts, so that it can say what is wrong.
       if (!(error instanceof Fault) || error.code !== 'budget_unverifiable') throw error;
@@ -145,6 +148,7 @@ export class Ledger {
 
   /** Finishes accepted work first. */
   async close(): Promise<void> {
+    this.closing.abort();
     await this.writer.scheduler.drain();
     await this.refusals.close();
     // Redis answers in order, so this waits for the last publication.

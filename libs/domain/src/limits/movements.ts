@@ -11,8 +11,9 @@ export interface Movement {
    * - `permit`: an operation is open. `request` and `attempt`: one was made.
    * - `hold`: an attempt is open, with its estimate. `allowance`: an envelope's hold.
    * - `spend`: usage was charged. `correction`: an adjustment that moves budgets.
+   * - `kept`: capacity that was reported as given back, but that the tenant did not hold.
    */
-  readonly kind: 'permit' | 'request' | 'attempt' | 'hold' | 'allowance' | 'spend' | 'correction';
+  readonly kind: 'permit' | 'request' | 'attempt' | 'hold' | 'allowance' | 'spend' | 'correction' | 'kept';
   readonly sign: 1 | -1;
   readonly attributes: Attributes;
   readonly timeMs: number;
@@ -69,6 +70,9 @@ export function movementsOf(events: readonly NewEvent[]): Movement[] {
         move('request', 1, data.attributes, data.used_at_ms);
         move('attempt', 1, data.attributes, data.used_at_ms);
         break;
+      case 'CapacityKept':
+        move('kept', 1, data.attributes, data.used_at_ms, data.usage);
+        break;
       default:
     }
     if (type === 'Adjusted' && !data.moves_budgets) continue;
@@ -82,8 +86,10 @@ export function movementsOf(events: readonly NewEvent[]): Movement[] {
 export const isHeld = ({ kind }: Movement): boolean => kind === 'hold' || kind === 'allowance' || kind === 'permit';
 
 /** How much of what the shape counts is in the movement, before its sign. */
-export function sizeOf({ kind, usage }: Movement, shape: Shape): bigint {
+export function sizeOf(movement: Movement, shape: Shape): bigint {
+  const { kind, usage } = movement;
   const { counts } = shape;
+  if (shape.isReturns) return isHeld(movement) ? 0n : -amountOf(usage, counts);
   const concurrency = shape.kind === 'concurrency';
   if (counts === 'requests') return kind === (concurrency ? 'permit' : 'request') ? 1n : 0n;
   if (counts === 'attempts') return kind === (concurrency ? 'hold' : 'attempt') ? 1n : 0n;
@@ -97,6 +103,8 @@ export function sizeOf({ kind, usage }: Movement, shape: Shape): bigint {
     case 'allowance':
     case 'correction':
       return shape.kind === 'total' ? amountOf(usage, counts) : 0n;
+    case 'kept':
+      return shape.isCapacity ? amountOf(usage, counts) : 0n;
     default:
       return 0n;
   }

@@ -21,6 +21,8 @@ export interface Shape {
   readonly zone: string;
   readonly sinceMs: number;
   readonly isCapacity: boolean;
+  /** It counts what one tenant has given back of a capacity, less what it has used. Holds are no part of it. */
+  readonly isReturns: boolean;
 }
 
 function canonical(match: Match = {}): unknown {
@@ -53,8 +55,18 @@ export function compileShape(spec: RuleSpec, platform: boolean, ownerZone: strin
     zone,
     sinceMs,
     isCapacity: spec.window === 'capacity',
+    isReturns: false,
   };
 }
+
+/** A tenant holds as much of a capacity as this shape's level is below zero, so a guard at zero stops it from giving back more. */
+export function returnsShape(capacity: Shape): Shape {
+  const per = capacity.platform ? [...new Set([...capacity.per, 'tenant_id'])].toSorted() : capacity.per;
+  return { ...capacity, id: digest([capacity.id, 'returns'], 8), per, isReturns: true };
+}
+
+/** One counter serves all tenants. */
+export const isShared = ({ platform, per }: Shape): boolean => platform && !per.includes('tenant_id');
 
 export function parseCounter(counter: string): { shapeId: string; owner: string; rest: string[] } {
   const [shapeId = '', owner = '', ...rest] = counter.split(SEPARATOR);

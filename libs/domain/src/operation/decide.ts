@@ -3,6 +3,7 @@ import { Fault } from '#contracts/problem';
 import type { PendingAdmission } from './admit.js';
 import { attempt } from './attempt.js';
 import { sees } from '../policy/caller.js';
+import { keepUnheldCapacity, returnsOf } from './capacity.js';
 import { charge } from './charge.js';
 import type { Check } from '../limits/check.js';
 import { alertChecks } from './checks.js';
@@ -29,6 +30,8 @@ export interface Plan {
   readonly stream: Stream | undefined;
   readonly ancestors: readonly Operation[];
   readonly changes: readonly CounterChange[];
+  /** Those by which a report gives capacity back. */
+  readonly returns: readonly CounterChange[];
   /** An admission's checks; for other commands, the totals that may have an alert to give. */
   readonly checks: readonly Check[];
   readonly admission: PendingAdmission | undefined;
@@ -39,7 +42,7 @@ export interface Plan {
 }
 
 function run(draft: Draft, command: Command): PendingAdmission | Refusal | 'repeat' | 'done' {
-  if (command.caller) draft.situation.control.authenticate(command.caller.hash);
+  if (command.caller) draft.situation.control.authenticate(command.caller.hash, draft.situation.nowMs);
   if (command.name === 'reserve') return reserve(draft, command);
   if (command.name === 'usage' || command.name === 'adjust' || command.name === 'alert') return record(draft, command);
   if (!isOperation(draft.stream) || !sees(command.caller, namedAttributes(draft.stream.reserved))) {
@@ -68,8 +71,31 @@ function changesOf({ tenant, command, events }: Draft): CounterChange[] {
 const NONE: readonly never[] = [];
 
 function planOf({ command, situation, tenant, stream, ancestors }: Draft, parts: Partial<Plan>): Plan {
-  const { events = NONE, changes = NONE, checks = NONE, admission, repeat = false, refusal, fault } = parts;
-  return { command, situation, tenant, events, stream, ancestors, changes, checks, admission, repeat, refusal, fault };
+  const {
+    events = NONE,
+    changes = NONE,
+    returns = NONE,
+    checks = NONE,
+    admission,
+    repeat = false,
+    refusal,
+    fault,
+  } = parts;
+  return {
+    command,
+    situation,
+    tenant,
+    events,
+    stream,
+    ancestors,
+    changes,
+    returns,
+    checks,
+    admission,
+    repeat,
+    refusal,
+    fault,
+  };
 }
 
 /** The business rules: from a command and the state that it meets to events and checks, with no I/O. */
@@ -85,9 +111,11 @@ export function decide(command: Command, situation: Situation): Plan {
   const { events } = draft;
   if (outcome === 'repeat') return planOf(draft, { repeat: true });
   if (outcome === 'done') {
+    if (situation.holdings) keepUnheldCapacity(draft, situation.holdings);
     drawOnAncestors(draft);
     const changes = changesOf(draft);
-    return planOf(draft, { events, changes, checks: alertChecks(draft, changes) });
+    const returns = draft.tenant.returnShapes.length > 0 ? returnsOf(draft) : NONE;
+    return planOf(draft, { events, changes, returns, checks: alertChecks(draft, changes) });
   }
   if ('code' in outcome) return planOf(draft, { refusal: outcome });
   const changes = draft.stream?.status === 'settled' ? changesOf(draft) : outcome.changes;

@@ -9,6 +9,7 @@ import type { Admission } from './command.js';
 import type { Plan } from './decide.js';
 import { type Admitted, namedAttributes, type Operation } from './operation.js';
 import { codeOf, type Refusal } from '../limits/refusal.js';
+import { isShared } from '../limits/shape.js';
 import { timestamp } from '../timestamp.js';
 
 export function pickAttributes(attributes: Attributes, part: 'subject' | 'dimensions'): Record<string, string> {
@@ -60,7 +61,9 @@ function tightest(readings: readonly Reading[], command: Admission): Reading | u
   let highest = -Infinity;
   for (const reading of readings) {
     const { check } = reading;
-    if (reading.unchecked || check.rule.shadow || !isVisible(check, command)) continue;
+    const { shadow, enforcing, shape } = check.rule;
+    // What all tenants share is no measure of one's room, unless it can refuse.
+    if (reading.unchecked || shadow || (!enforcing && isShared(shape)) || !isVisible(check, command)) continue;
     const share = fullnessOf(reading);
     const rank = check.rule.shape.kind === 'ceiling' ? -2 : check.amount > 0n ? share : Math.min(share, 1) - 1.5;
     if (rank > highest) [found, highest] = [reading, rank];

@@ -21,6 +21,8 @@ export interface Situation {
   /** The envelopes above it, nearest first. */
   readonly ancestors: readonly Operation[];
   readonly degrading: Degrading | undefined;
+  /** By counter of returns, how much capacity the tenant holds. Known only once an append has found that it is too little. */
+  readonly holdings?: ReadonlyMap<string, bigint> | undefined;
 }
 
 /** Gathers the events of one command, and the state that they lead to. It does not outlive the call to `decide`. */

@@ -4,6 +4,7 @@ import type { EventData } from '#contracts/events';
 import { Fault, invalid } from '#contracts/problem';
 import { admit, type PendingAdmission, readmit } from './admit.js';
 import { pinned, sees } from '../policy/caller.js';
+import { withProviderId } from '../policy/provider-id.js';
 import type { CommandOf } from './command.js';
 import { fingerprintOf } from './fingerprint.js';
 import type { Draft } from './draft.js';
@@ -31,11 +32,12 @@ function inherit(draft: Draft, { body, caller }: CommandOf<'reserve'>, own: Attr
   if (parent.version >= MAX_ENVELOPE_EVENTS) {
     throw invalid({ field: 'parent', message: `has reached ${MAX_ENVELOPE_EVENTS} events; open another envelope` });
   }
-  for (const [name, value] of Object.entries(parent.reserved.attributes)) {
+  const inherited = withProviderId(parent.reserved.attributes);
+  for (const [name, value] of Object.entries(inherited)) {
     if ((own[name] ?? value) !== value)
       throw invalid({ field: name, message: "differs from the parent's, which a child inherits" });
   }
-  return { ...parent.reserved.attributes, ...own };
+  return { ...inherited, ...own };
 }
 
 export function reserve(draft: Draft, command: CommandOf<'reserve'>): PendingAdmission | Refusal {

@@ -1,6 +1,7 @@
 import type { Attributes } from '#contracts/attributes';
 import type { Role } from '#contracts/control';
 import { Fault, invalid } from '#contracts/problem';
+import { withProviderId } from './provider-id.js';
 
 /** The API key that made a request. */
 export interface Caller {
@@ -11,9 +12,15 @@ export interface Caller {
   readonly tenantId: string | undefined;
   readonly pin: Attributes | undefined;
   readonly name: string | undefined;
+  readonly author: string;
   readonly createdAtMs: number;
+  readonly expiresAtMs: number | undefined;
   revokedAtMs?: number;
+  revokedBy?: string;
 }
+
+export const hasExpired = ({ expiresAtMs }: Caller, nowMs: number): boolean =>
+  expiresAtMs !== undefined && expiresAtMs <= nowMs;
 
 export const authorOf = ({ keyId, name }: Caller): string => (name ? `${name} (${keyId})` : keyId);
 
@@ -31,8 +38,9 @@ export function tenantOf(caller: Caller, named: string | undefined): string {
   return tenantId;
 }
 
-/** The given attributes with the key's pins added. */
-export function pinned(caller: Caller | undefined, given: Attributes): Attributes {
+/** The attributes that a caller sent, as Earmark keeps them: with the provider's one name, and the key's pins added. */
+export function pinned(caller: Caller | undefined, sent: Attributes): Attributes {
+  const given = withProviderId(sent);
   if (!caller?.pin) return given;
   for (const [name, value] of Object.entries(caller.pin)) {
     if ((given[name] ?? value) !== value) throw new Fault('forbidden', `${name}: this key is pinned to another value`);
@@ -42,5 +50,7 @@ export function pinned(caller: Caller | undefined, given: Attributes): Attribute
 
 /** Whether the key's pinned attributes allow it to read something with these attributes. */
 export function sees(caller: Caller | undefined, attributes: Attributes): boolean {
-  return !caller?.pin || Object.entries(caller.pin).every(([name, value]) => attributes[name] === value);
+  if (!caller?.pin) return true;
+  const named = withProviderId(attributes);
+  return Object.entries(caller.pin).every(([name, value]) => named[name] === value);
 }

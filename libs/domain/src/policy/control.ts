@@ -1,10 +1,12 @@
 import { type EventData, PLATFORM, type StoredEvent } from '#contracts/events';
 import type { Policy, SharedPolicy, TenantPolicy } from '#contracts/policy';
 import { Fault } from '#contracts/problem';
-import type { Caller } from './caller.js';
+import { type Caller, hasExpired } from './caller.js';
+import { EDITION } from './default-policy.js';
 import { Grants } from './grants.js';
 import { Halts } from './halts.js';
 import type { Prices } from './prices.js';
+import { withProviderId } from './provider-id.js';
 import { type ComingRule, compileTenant, type Tenant } from './tenant.js';
 
 /** The policy, keys, grants and halts: the state built from the control events. Every node holds all of it in memory. */
@@ -16,6 +18,7 @@ export class Control {
   /** The position of the last policy change. */
   policyPosition = 0;
   shared: SharedPolicy = {};
+  edition = EDITION;
   prices: Prices;
   readonly tenants = new Map<string, TenantPolicy>();
   /** By the hash of the secret. */
@@ -52,15 +55,18 @@ export class Control {
         return this.forget(owner);
       case 'PolicyChanged':
         this.policyPosition = event.position;
+        if (owner === PLATFORM) this.edition = event.data.edition ?? 1;
         return this.changePolicy(owner, event.data.policy, event.data.policy_version);
       case 'KeyCreated': {
-        const { key_id: keyId, hash, role, pin, name } = event.data;
+        const { key_id: keyId, hash, role, pin, name, author, expires_at_ms: expiresAtMs } = event.data;
         const caller = {
           keyId,
           hash,
           role,
-          pin,
+          pin: pin && withProviderId(pin),
           name,
+          author,
+          expiresAtMs,
           tenantId: owner === PLATFORM ? undefined : owner,
           createdAtMs: timeMs,
         };
@@ -70,7 +76,7 @@ export class Control {
       }
       case 'KeyRevoked': {
         const caller = this.keysById.get(event.data.key_id);
-        if (caller) caller.revokedAtMs = timeMs;
+        if (caller) Object.assign(caller, { revokedAtMs: timeMs, revokedBy: event.data.author });
         return;
       }
       case 'Granted':
@@ -91,10 +97,12 @@ export class Control {
     }
   }
 
-  authenticate(hash: string): Caller {
+  authenticate(hash: string, nowMs: number): Caller {
     const caller = this.keys.get(hash);
-    if (caller && caller.revokedAtMs === undefined) return caller;
-    throw new Fault('unauthenticated', caller ? 'The key is revoked.' : 'The key is not known.');
+    if (!caller) throw new Fault('unauthenticated', 'The key is not known.');
+    if (caller.revokedAtMs !== undefined) throw new Fault('unauthenticated', 'The key is revoked.');
+    if (hasExpired(caller, nowMs)) throw new Fault('unauthenticated', 'The key has expired.');
+    return caller;
   }
 
   tenant(tenantId: string): Tenant {
@@ -103,7 +111,7 @@ export class Control {
     let tenant = this.compiled.get(name);
     if (!tenant) {
       const coming = [...new Set([PLATFORM, name])].flatMap((owner) => this.coming.get(owner) ?? []);
-      tenant = compileTenant(this.shared, this.tenants.get(name), coming);
+      tenant = compileTenant(this.shared, this.tenants.get(name), coming, this.edition);
       this.compiled.set(name, tenant);
     }
     return tenant;
@@ -124,7 +132,8 @@ export class Control {
   }
 
   private changePolicy(owner: string, policy: SharedPolicy | TenantPolicy | null, version: number): void {
-    this.policyVersion = version;
+    // A new edition writes the shared part again under the version that it had.
+    this.policyVersion = Math.max(this.policyVersion, version);
     this.policyVersions.set(owner, version);
     if (owner === PLATFORM) {
       this.shared = policy as SharedPolicy;

@@ -1,6 +1,7 @@
 import { type EventData, PLATFORM } from '#contracts/events';
 import { SEPARATOR } from '#contracts/text';
 import { max, min, parseAmount } from '../amounts.js';
+import { DEFAULT_CEILINGS } from './default-policy.js';
 import type { Rule } from './rule.js';
 
 export type Grant = EventData<'Granted'> & {
@@ -88,11 +89,15 @@ export class Grants {
   /** On a calendar window a grant belongs to the period it was made in, or it could be spent once in each. */
   private inForce(rule: Rule, owner: string, scope: Record<string, string>, timeMs: number): Grant[] {
     const { window } = rule.shape;
-    return (this.byTarget.get(target(owner, rule.id, scope)) ?? []).filter(
-      (grant) =>
-        grant.resource === rule.resource &&
-        (window.rollingMs !== undefined ||
-          window.periodAt(grant.grantedAtMs).startMs === window.periodAt(timeMs).startMs),
-    );
+    // A grant on a default ceiling from when all tenants shared it still serves each of them.
+    const scopes = 'tenant_id' in scope && DEFAULT_CEILINGS.includes(rule.spec) ? [scope, {}] : [scope];
+    return scopes
+      .flatMap((each) => this.byTarget.get(target(owner, rule.id, each)) ?? [])
+      .filter(
+        (grant) =>
+          grant.resource === rule.resource &&
+          (window.rollingMs !== undefined ||
+            window.periodAt(grant.grantedAtMs).startMs === window.periodAt(timeMs).startMs),
+      );
   }
 }

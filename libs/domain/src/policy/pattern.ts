@@ -1,5 +1,5 @@
 import type { Attributes, Match } from '#contracts/attributes';
-import { providerId } from './provider-id.js';
+import { ALIASES, lettersOf, providerId } from './provider-id.js';
 
 export type Matcher = (tenantId: string, attributes: Attributes) => boolean;
 
@@ -31,10 +31,12 @@ export function attributeOf(name: string, tenantId: string, attributes: Attribut
   return name === 'tenant_id' ? tenantId : attributes[name];
 }
 
-/** A pattern may fit the provider's id, or only the spelling that was sent, as `azure-*` does. */
+/** A pattern that fits one of a provider's names, as `bedrock*` does, fits the provider under all of them. */
 function providerMatcher(patterns: readonly string[]): Matcher {
-  const test = compilePatterns(patterns.map(providerId));
-  return (_, { provider }) => provider !== undefined && (test(providerId(provider)) || test(provider.toLowerCase()));
+  const fitsAlias = compilePatterns(patterns.filter((pattern) => pattern.includes('*')).map(lettersOf));
+  const byAlias = [...ALIASES].filter(([, aliases]) => aliases.some(fitsAlias)).map(([id]) => id);
+  const test = compilePatterns([...patterns.map(providerId), ...byAlias]);
+  return (_, { provider }) => provider !== undefined && test(providerId(provider));
 }
 
 function matcher(name: string, patterns: readonly string[]): Matcher {

@@ -1,7 +1,7 @@
 import { type Action, durationMs, resourceOf, type RuleSpec } from '#contracts/policy';
 import { parseAmount } from '../amounts.js';
 import { compileMatch, type Matcher } from './pattern.js';
-import { compileShape, type Shape } from '../limits/shape.js';
+import { compileShape, returnsShape, type Shape } from '../limits/shape.js';
 
 /** A threshold or the limit itself, and the action taken past it. */
 export interface Step {
@@ -31,6 +31,8 @@ export interface Rule {
   /** Whether crossing one of its steps writes an alert event. */
   readonly alerts: boolean;
   readonly onFailure: NonNullable<RuleSpec['on_failure']>;
+  /** For a capacity: the same rule with the shape that counts each tenant's returns. It checks no admission. */
+  readonly returns?: Rule;
 }
 
 const DEFAULT_MAX_WAIT_MS = 5000;
@@ -57,7 +59,7 @@ export function compileRule(spec: RuleSpec, platform: boolean, ownerZone: string
     ...thresholds,
     compileStep({ ...spec, at: 1, action: spec.on_exceed ?? 'deny', match: undefined }, true),
   ];
-  return {
+  const rule: Rule = {
     id: spec.id,
     spec,
     shape: compileShape(spec, platform, ownerZone),
@@ -74,6 +76,8 @@ export function compileRule(spec: RuleSpec, platform: boolean, ownerZone: string
     alerts: spec.kind !== 'ceiling' && (thresholds.length > 0 || spec.on_exceed === 'warn'),
     onFailure: spec.on_failure ?? (spec.kind === 'rate' ? 'allow' : 'deny'),
   };
+  const canBeGivenBack = rule.shape.isCapacity && resource !== 'tokens';
+  return canBeGivenBack ? { ...rule, returns: { ...rule, shape: returnsShape(rule.shape) } } : rule;
 }
 
 /** The highest level that has not passed the step. */

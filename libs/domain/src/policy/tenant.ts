@@ -1,8 +1,8 @@
 import { durationMs, type RuleSpec, type SharedPolicy, type TenantPolicy } from '#contracts/policy';
-import { DEFAULT_CEILINGS } from './default-policy.js';
+import { defaultCeilings, EDITION } from './default-policy.js';
 import { compilePatterns } from './pattern.js';
 import { compileRule, type Rule } from './rule.js';
-import { compileShape, type Shape } from '../limits/shape.js';
+import type { Shape } from '../limits/shape.js';
 
 /** The compiled policy for one tenant. */
 export interface Tenant {
@@ -11,7 +11,11 @@ export interface Tenant {
   /** Its own rules, its plan's, then the platform's. */
   readonly rules: readonly Rule[];
   readonly alertRules: readonly Rule[];
-  /** The counter shapes that its events update: those of its rules, and those being backfilled for a pending policy. */
+  /** The shapes that count what it has given back of each capacity. */
+  readonly returnShapes: readonly Shape[];
+  /** All the rules whose counters are complete: `rules`, and their `returns`. */
+  readonly counted: readonly Rule[];
+  /** The counter shapes that its events update: those that are counted, and those being backfilled for a pending policy. */
   readonly shapes: readonly Shape[];
   readonly allowsModel: (model: string) => boolean;
   readonly onExpiry: 'charge' | 'release';
@@ -32,8 +36,10 @@ function ruleOf(spec: RuleSpec, platform: boolean, zone = 'UTC'): Rule {
   return rule;
 }
 
-export function platformRules({ platform }: SharedPolicy): Rule[] {
-  return (platform ? (platform.rules ?? []) : DEFAULT_CEILINGS).map((spec) => ruleOf(spec, true, platform?.timezone));
+export function platformRules({ platform }: SharedPolicy, edition = EDITION): Rule[] {
+  return (platform ? (platform.rules ?? []) : defaultCeilings(edition)).map((spec) =>
+    ruleOf(spec, true, platform?.timezone),
+  );
 }
 
 /** A rule of a pending policy: counted, but not yet enforced. Its `timezone` is always explicit. */
@@ -42,26 +48,35 @@ export interface ComingRule {
   readonly platform: boolean;
 }
 
+const returnRulesOf = (rules: readonly Rule[]): Rule[] => rules.flatMap(({ returns }) => returns ?? []);
+
+/** Each shape that has counters, once. */
+function shapesOf(rules: readonly Rule[]): Shape[] {
+  return [...new Map(rules.map(({ shape }) => [shape.id, shape])).values()].filter(({ kind }) => kind !== 'ceiling');
+}
+
 export function compileTenant(
   shared: SharedPolicy,
   own: TenantPolicy | undefined,
   coming: readonly ComingRule[] = [],
+  edition = EDITION,
 ): Tenant {
   const planId = own ? own.plan : shared.default_plan;
   const plan = planId !== undefined && Object.hasOwn(shared.plans ?? {}, planId) ? shared.plans?.[planId] : undefined;
   const settings = { ...plan, ...own };
   const inherited = (plan?.rules ?? []).filter((spec) => !own?.rules?.some(({ id }) => id === spec.id));
   const rules = [...(own?.rules ?? []), ...inherited].map((spec) => ruleOf(spec, false, settings.timezone));
-  rules.push(...platformRules(shared));
-  const shapes = [
-    ...rules.map((rule) => rule.shape),
-    ...coming.map(({ spec, platform }) => compileShape(spec, platform, 'UTC')),
-  ];
+  rules.push(...platformRules(shared, edition));
+  const returnRules = edition < EDITION ? [] : returnRulesOf(rules);
+  const counted = [...rules, ...returnRules];
+  const pending = coming.map(({ spec, platform }) => compileRule(spec, platform, 'UTC'));
   return {
     known: own !== undefined || plan !== undefined,
     rules,
     alertRules: rules.filter((rule) => rule.alerts),
-    shapes: [...new Map(shapes.map((shape) => [shape.id, shape])).values()].filter((shape) => shape.kind !== 'ceiling'),
+    returnShapes: shapesOf(returnRules),
+    counted,
+    shapes: shapesOf([...counted, ...pending, ...returnRulesOf(pending)]),
     allowsModel: compilePatterns(settings.models ?? ['*']),
     onExpiry: settings.on_expiry ?? 'charge',
     maxAgeMs: durationMs(settings.max_age ?? '') ?? DEFAULT_MAX_AGE_MS,

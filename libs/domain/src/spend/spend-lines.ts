@@ -2,6 +2,7 @@ import type { Attributes } from '#contracts/attributes';
 import type { Outcome } from '#contracts/commands';
 import type { Charge, EventType, NewEvent, Standing } from '#contracts/events';
 import type { Usage } from '#contracts/usage';
+import { withProviderId } from '../policy/provider-id.js';
 
 /** One entry in the books. A line with `sign` -1 reverses an earlier, otherwise identical line. */
 export interface SpendLine {
@@ -55,8 +56,16 @@ function reversal(was: Standing | undefined, attributes: Attributes, timeMs: num
   return was?.charge ? chargeLines(-1, was.charge, was.attributes ?? attributes, timeMs, attemptId) : [];
 }
 
+function underProviderId(line: SpendLine): SpendLine {
+  const attributes = withProviderId(line.attributes);
+  return attributes === line.attributes ? line : { ...line, attributes };
+}
+
 /** What an event does to the books. Counters, rollups, statements and verification all start from here. */
-export function spendLines(event: NewEvent): SpendLine[] {
+export const spendLines = (event: NewEvent): SpendLine[] => linesAsStored(event).map(underProviderId);
+
+/** With each provider as the event spells it. */
+export function linesAsStored(event: NewEvent): SpendLine[] {
   switch (event.type) {
     case 'AttemptCharged': {
       const { was, attributes, admitted_at_ms: timeMs, attempt_id: attemptId } = event.data;

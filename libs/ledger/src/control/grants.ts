@@ -11,7 +11,7 @@ import { digest } from '#domain/digest';
 import type { Grant } from '#domain/policy/grants';
 import type { Rule } from '#domain/policy/rule';
 import { Series } from '#domain/limits/series';
-import { scopeOf } from '#domain/limits/shape';
+import { isShared, scopeOf } from '#domain/limits/shape';
 import type { Log } from '../log.js';
 
 /** Writes wait for their tenant's grants that are due, and all the grants of a promotion end together. */
@@ -76,6 +76,11 @@ export class GrantService {
         throw invalid({
           field: 'rule_id',
           message: `is not a rule of ${tenantId === PLATFORM ? 'the platform; give tenant_id' : 'this tenant'}`,
+        });
+      if (tenantId !== PLATFORM && isShared(rule.shape))
+        throw invalid({
+          field: body.tenant_id === undefined ? 'scope.tenant_id' : 'tenant_id',
+          message: `must be left out: all tenants share the rule "${rule_id}", so any of them could spend this grant`,
         });
       const badAmount = amount === '0' ? 'must be more than 0' : quantityProblem(rule.resource, amount);
       if (badAmount) throw invalid({ field: 'amount', message: badAmount });

@@ -36,12 +36,12 @@ export class KeyService {
   async authenticate(secret: string, trustsCache = false): Promise<Caller> {
     const keyHash = hashSecret(secret);
     if (!trustsCache || !this.log.control.keys.has(keyHash)) await this.log.sync();
-    return this.log.control.authenticate(keyHash);
+    return this.log.control.authenticate(keyHash, this.log.clock());
   }
 
   /** Throws if this node has learned, since it accepted the key, that the key is revoked. */
   requireLive(caller: Caller): void {
-    this.log.control.authenticate(caller.hash);
+    this.log.control.authenticate(caller.hash, this.log.clock());
   }
 
   list(): Key[] {

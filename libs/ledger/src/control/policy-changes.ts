@@ -3,6 +3,7 @@ import { PLATFORM } from '#contracts/events';
 import type { Policy, PolicyApplied, RuleSpec, SharedPolicy, TenantPolicy } from '#contracts/policy';
 import { Fault, invalid } from '#contracts/problem';
 import type { Control } from '#domain/policy/control';
+import { EDITION } from '#domain/policy/default-policy';
 import { diffPolicy } from '#domain/policy/policy-diff';
 import type { Rule } from '#domain/policy/rule';
 import { isDurable } from '#domain/limits/shape';
@@ -27,6 +28,8 @@ export interface PolicyRequest {
 
 /** An event has to fit in a Kafka record. */
 const MAX_PART_BYTES = 900_000;
+
+type Part = SharedPolicy | TenantPolicy | undefined;
 
 interface Proposal {
   readonly shared: SharedPolicy;
@@ -54,18 +57,25 @@ function propose(control: Control, target: PolicyTarget): Proposal {
   return { shared, parts, changes: diffPolicy(control.policy, target.policy) };
 }
 
+/** Edition 1 held a `*` pattern against the provider as the caller spelled it, and so counted other calls. */
+const hasProviderPattern = ({ spec }: Rule): boolean =>
+  [spec.match?.provider ?? []].flat().some((pattern) => pattern.includes('*'));
+
 /** For each tenant that is affected, the rules whose counters do not exist yet. PLATFORM stands for all unlisted tenants. */
 function newRules(control: Control, { shared, parts }: Proposal): Map<string, Rule[]> {
-  const affected = isDeepStrictEqual(shared, control.shared)
-    ? parts.keys()
-    : new Set([PLATFORM, ...control.tenants.keys(), ...parts.keys()]);
+  const isCurrent = control.edition === EDITION;
+  const affected =
+    isCurrent && isDeepStrictEqual(shared, control.shared)
+      ? parts.keys()
+      : new Set([PLATFORM, ...control.tenants.keys(), ...parts.keys()]);
   const rules = new Map<string, Rule[]>();
   for (const tenantId of affected) {
-    const counted = new Set(control.tenant(tenantId).rules.map(({ shape }) => shape.id));
+    const complete = control.tenant(tenantId).counted.filter((rule) => isCurrent || !hasProviderPattern(rule));
+    const counted = new Set(complete.map(({ shape }) => shape.id));
     const next = compileTenant(shared, parts.has(tenantId) ? parts.get(tenantId) : control.tenants.get(tenantId));
     rules.set(
       tenantId,
-      next.rules.filter(({ shape }) => isDurable(shape) && !counted.has(shape.id) && counted.add(shape.id)),
+      next.counted.filter(({ shape }) => isDurable(shape) && !counted.has(shape.id) && counted.add(shape.id)),
     );
   }
   return rules;
@@ -74,9 +84,10 @@ function newRules(control: Control, { shared, parts }: Proposal): Map<string, Ru
 function countingFacts(rules: ReadonlyMap<string, Rule[]>): ControlFact[] {
   return [...rules].flatMap(([owner, coming]): ControlFact[] => {
     const specs = (platform: boolean): RuleSpec[] =>
-      coming
-        .filter(({ shape }) => shape.platform === platform)
-        .map(({ spec, shape }) => ({ ...spec, timezone: shape.zone }));
+      // A capacity and its returns have one spec.
+      [...new Map(coming.map((rule) => [rule.spec, rule.shape]))]
+        .filter(([, shape]) => shape.platform === platform)
+        .map(([spec, shape]) => ({ ...spec, timezone: shape.zone }));
     const data = owner === PLATFORM ? { rules: specs(true), tenant_rules: specs(false) } : { rules: specs(false) };
     return data.rules.length + (data.tenant_rules?.length ?? 0) > 0 ? [{ owner, type: 'CountingStarted', data }] : [];
   });
@@ -101,6 +112,30 @@ async function fillFromHistory(
   for await (const shortfalls of recount(database, snapshot, { shapesOf, tenantId }))
     await snapshot.correct(shortfalls);
 }
+
+/** Writes each owner's part, and gives the version that they have. */
+async function enforce(
+  log: Log,
+  session: Queryable,
+  parts: ReadonlyMap<string, Part>,
+  author: string,
+  versionOf: (control: Control) => number,
+): Promise<number> {
+  let version = 0;
+  await log.changeControl(async (control) => {
+    // The lock ends with its connection, and without it another change may have stopped the counting.
+    await session.query('select');
+    version = versionOf(control);
+    return [...parts].map(([owner, policy = null]) => ({
+      owner,
+      type: 'PolicyChanged',
+      data: { policy_version: version, edition: owner === PLATFORM ? EDITION : undefined, author, policy },
+    }));
+  });
+  return version;
+}
+
+const unchanged = ({ shared }: Control): Proposal => ({ shared, parts: new Map(), changes: [] });
 
 /** Reads and changes the policy. */
 export class PolicyService {
@@ -127,13 +162,36 @@ export class PolicyService {
     return [...platformRules(shared), ...planRules].map(({ id }) => id);
   }
 
+  /** Whether the current edition would enforce or count anything that the ledger's does not. */
+  get needsUpgrade(): boolean {
+    const { control } = this.log;
+    if (control.edition >= EDITION) return false;
+    return !control.shared.platform || countingFacts(newRules(control, unchanged(control))).length > 0;
+  }
+
+  /** Moves the ledger to the current edition, as a change that leaves the document and its version as they are. */
+  async upgrade(): Promise<void> {
+    const { log, database } = this;
+    if (log.control.edition >= EDITION) return;
+    await database.session(async (session) => {
+      await lockShapes(session);
+      await log.sync();
+      if (log.control.edition >= EDITION) return;
+      const proposal = unchanged(log.control);
+      await fillFromHistory(log, database, session, proposal);
+      const version = log.control.policyVersionOf(PLATFORM);
+      await enforce(log, session, new Map([[PLATFORM, proposal.shared]]), 'earmark', () => version);
+    });
+  }
+
   /** Resolves once every new counter includes past usage and every node must enforce the change. Traffic goes on meanwhile. */
-  change(target: PolicyTarget, request: PolicyRequest): Promise<PolicyApplied> {
+  async change(target: PolicyTarget, request: PolicyRequest): Promise<PolicyApplied> {
     const { log, database } = this;
     const { author, ifVersion, dryRun } = request;
     const tenantId = 'tenantId' in target ? target.tenantId : undefined;
     const version = (): number =>
       tenantId === undefined ? log.control.policyVersion : log.control.policyVersionOf(tenantId);
+    if (!dryRun) await this.upgrade();
     return database.session(async (session) => {
       if (!dryRun) await lockShapes(session, tenantId);
       await log.sync();
@@ -142,9 +200,7 @@ export class PolicyService {
       }
       const proposal = propose(log.control, target);
       const { shared, parts, changes } = proposal;
-      const written = new Map<string, SharedPolicy | TenantPolicy | undefined>(
-        tenantId === undefined ? [[PLATFORM, shared], ...parts] : parts,
-      );
+      const written = new Map<string, Part>(tenantId === undefined ? [[PLATFORM, shared], ...parts] : parts);
       for (const [owner, part] of written) {
         if (Buffer.byteLength(JSON.stringify(part ?? null)) <= MAX_PART_BYTES) continue;
         throw invalid({
@@ -154,17 +210,7 @@ export class PolicyService {
       }
       if (dryRun || changes.length === 0) return { policy_version: version(), changes };
       await fillFromHistory(log, database, session, proposal, tenantId);
-      let policyVersion = 0;
-      await log.changeControl(async (control) => {
-        // The lock ends with its connection, and without it another change may have stopped the counting.
-        await session.query('select');
-        policyVersion = control.policyVersion + 1;
-        return [...written].map(([owner, policy = null]) => ({
-          owner,
-          type: 'PolicyChanged',
-          data: { policy_version: policyVersion, author, policy },
-        }));
-      });
+      const policyVersion = await enforce(log, session, written, author, (control) => control.policyVersion + 1);
       return { policy_version: policyVersion, changes };
     });
   }

@@ -11,7 +11,7 @@ import type { Finding } from './verifier.js';
 /** The rule that a counter belongs to. Undefined if the rule was removed or is not yet in force. */
 export function ruleOfCounter(control: Control, counter: string): Rule | undefined {
   const { shapeId, owner } = parseCounter(counter);
-  return control.tenant(owner).rules.find(({ shape }) => shape.id === shapeId && isDurable(shape));
+  return control.tenant(owner).counted.find(({ shape }) => shape.id === shapeId && isDurable(shape));
 }
 
 /** Names a counter by its rule, scope and window. */
@@ -24,7 +24,7 @@ function counterFinding<Amounts>(check: string, rule: Rule, counter: string, wha
   const startMs = rest[hashed ? 2 : rule.shape.per.length];
   const start = startMs === undefined ? null : new Date(Number(startMs)).toJSON();
   const whose = Object.entries(scope).map(([name, value]) => `${name}=${value}`);
-  const where = `Rule ${rule.id} for ${whose.join(' ') || 'the platform'}${start ? ` from ${start}` : ''}`;
+  const where = `${rule.shape.isReturns ? 'Returns to rule' : 'Rule'} ${rule.id} for ${whose.join(' ') || 'the platform'}${start ? ` from ${start}` : ''}`;
   return { check, message: `${where}: ${what}`, rule_id: rule.id, scope, window_start: start, ...amounts };
 }
 

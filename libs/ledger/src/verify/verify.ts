@@ -100,7 +100,7 @@ async function compare(
   const shapesOf = (tenantId: string): Shape[] => {
     const tenant = control.tenant(tenantId);
     const inForce = (shape: Shape): boolean =>
-      isDurable(shape) && tenant.rules.some((rule) => rule.shape.id === shape.id);
+      isDurable(shape) && tenant.counted.some((rule) => rule.shape.id === shape.id);
     if (!shapes.has(tenant)) shapes.set(tenant, tenant.shapes.filter(inForce));
     return shapes.get(tenant) as Shape[];
   };

@@ -7,6 +7,7 @@ import type { Append, AppendResult, StreamVersion } from '#postgres/append';
 import type { Database } from '#postgres/database';
 import { incomplete, type Log } from '../log.js';
 import type { Prechecked, RetryReason } from './job.js';
+import { holdingsOf, overReturning, returnGuards } from './returns.js';
 
 /** A job after the append. Unless it has a reason to `retry`, what it `writes` is committed and the rest confirmed. */
 export interface Appended {
@@ -18,6 +19,8 @@ export interface Appended {
   readonly position: number;
   /** Redis let it through, and the guard did not. */
   readonly stoppedByGuard: boolean;
+  /** With `not_held`: the capacity that its tenant holds after the batch. */
+  readonly holdings?: ReadonlyMap<string, bigint>;
 }
 
 export interface AppendedBatch {
@@ -57,6 +60,7 @@ function appendOf(entries: readonly Prechecked[]): { request: Append; owners: Pr
       owners.push(entry);
     }
     for (const check of entry.plan.checks) reads.push(...check.totals);
+    for (const { counter } of entry.plan.returns) reads.push(counter);
     controlOwners.add(entry.plan.command.tenantId);
   }
   const admissions = writing.filter(({ plan }) => plan.admission);
@@ -69,7 +73,7 @@ function appendOf(entries: readonly Prechecked[]): { request: Append; owners: Pr
     changes,
     reads,
     admits: admissions.length > 0,
-    guards: guardsOf(admissions.map(guardedChecks)),
+    guards: guardsOf(admissions.map(guardedChecks)).concat(returnGuards(writing)),
   };
   return { request, owners };
 }
@@ -135,6 +139,8 @@ function committed(
   let reached = head - request.events.length;
   const appended = entries.map((entry): Appended => {
     if (stale.has(entry)) return retried(entry, 'stale');
+    if (complete && !entry.writes && entry.plan.returns.length > 0)
+      return { ...retried(entry, 'not_held'), holdings: holdingsOf(entry, totals) };
     if (entry.writes) reached += entry.plan.events.length;
     return {
       entry: unlessIncomplete(entry, complete),
@@ -151,13 +157,15 @@ function committed(
 function refused(entries: readonly Prechecked[], stale: Set<Prechecked>, result: AppendResult): AppendedBatch {
   const { status, head, totals, complete } = result;
   const inTurn = status === 'guard' ? readInTurn(entries, totals) : undefined;
+  const notHeld = status === 'guard' ? overReturning(entries, totals) : undefined;
   const appended = entries.map((entry): Appended => {
     if (stale.has(entry)) return retried(entry, 'stale');
     const { control } = entry.plan.situation;
     const changed = control.changedSince(entry.controlSeen, entry.plan.command.tenantId);
     if (status === 'new_epoch' || status === 'late' || changed) return retried(entry, 'outdated');
     const stoppedByGuard = inTurn?.get(entry)?.some(refusesTotal) ?? false;
-    const next = { ...entry, controlSeen: control.position, writes: entry.writes && !stoppedByGuard };
+    const writes = entry.writes && !stoppedByGuard && !notHeld?.has(entry);
+    const next = { ...entry, controlSeen: control.position, writes };
     return retried(unlessIncomplete(next, complete), 'batch_refused', stoppedByGuard);
   });
   return { status, entries: appended, head, totals, changed: NO_TOTALS };

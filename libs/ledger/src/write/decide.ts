@@ -15,7 +15,14 @@ export function decideJob(loaded: Loaded, control: Control, nowMs: number, skewe
   const { job, stream, ancestors, missingParent } = loaded;
   const { command } = job.request;
   const { tenantId, operationId } = command;
-  const decided = decide(command, { control, nowMs, stream, ancestors, degrading: job.degrading });
+  const decided = decide(command, {
+    control,
+    nowMs,
+    stream,
+    ancestors,
+    degrading: job.degrading,
+    holdings: job.holdings,
+  });
   const plan = skewed && decided.admission && !decided.repeat ? { ...decided, events: [], refusal: SKEWED } : decided;
   const versions: StreamVersion[] = [stream ?? { tenantId, operationId, version: 0 }, ...ancestors];
   if (missingParent !== undefined) versions.push({ tenantId, operationId: missingParent, version: 0 });

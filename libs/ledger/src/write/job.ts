@@ -21,6 +21,8 @@ export type RetryReason =
   | 'fits_now'
   /** A rate has no room, but would have if requests that are still in flight do not commit. */
   | 'rate_pending'
+  /** It gives back more capacity than its tenant holds, and now knows how much that is. */
+  | 'not_held'
   /** It was refused, and has a cheaper model to try. */
   | 'degraded'
   /** The connection to Postgres was lost, perhaps after the commit. Loading the operation again tells. */
@@ -34,6 +36,8 @@ export interface Job {
   /** Why it has gone round again so far, oldest first. */
   readonly retries: readonly RetryReason[];
   readonly degrading: Degrading | undefined;
+  /** After `not_held`. */
+  readonly holdings: ReadonlyMap<string, bigint> | undefined;
   /** After `commit_unknown`: what the rates are owed if the commit did happen. */
   readonly owed: readonly RateCorrection[] | undefined;
   /** After `batch_refused`: its plan and its rates still stand, so it only has to be appended again. */
@@ -44,6 +48,7 @@ export const newJob = (request: Request): Job => ({
   request,
   retries: [],
   degrading: undefined,
+  holdings: undefined,
   owed: undefined,
   prechecked: undefined,
 });

@@ -9,6 +9,7 @@ import { allowed } from '#domain/operation/decision';
 import { degradeFurther } from '#domain/operation/degrade';
 import { isOperation } from '#domain/operation/operation';
 import { reservationOf } from '#domain/operation/reservation';
+import { incomplete } from '../log.js';
 import { faultResult, type Result } from '../scheduling/request.js';
 import type { Appended } from './append.js';
 import type { Job, RetryReason } from './job.js';
@@ -93,6 +94,8 @@ function nextFor(appended: Appended): Next {
     return { kind: 'refuse', refusal: { code: fault.code, detail: fault.message } };
   if (fault) return { kind: 'answer', result: faultResult(fault) };
   if (isAdmission(command)) return afterAdmission(appended);
+  // Only totals that have lost rows leave it unknown what the tenant holds.
+  if (plan.returns.length > 0 && !appended.entry.writes) return { kind: 'fail', error: incomplete() };
   return { kind: 'answer', result: afterReport(plan, appended.position) };
 }
 
@@ -108,7 +111,8 @@ export function resolveOutcomes(entries: readonly Appended[]): Outcome[] {
     const { entry } = appended;
     const reason = waiting.has(appended) ? 'rate_pending' : appended.retry;
     if (!reason) return { job: entry.job, next: nextFor(appended), appended, alerts: alertsOf(appended) };
-    const next = retry(entry.job, reason, { prechecked: reason === 'batch_refused' ? entry : undefined });
+    const { holdings = entry.job.holdings } = appended;
+    const next = retry(entry.job, reason, { prechecked: reason === 'batch_refused' ? entry : undefined, holdings });
     return { job: entry.job, next, appended, alerts: undefined };
   });
 }

@@ -10,7 +10,11 @@ import { type Decided, type Prechecked, retryCount } from './job.js';
 export const wantsToWrite = ({ events, command, checks }: Plan): boolean =>
   events.length > 0 && !isDryRun(command) && !checks.some(isTooLarge);
 
-const needsRedis = ({ amount, rule }: Check): boolean => amount > 0n && rule.shape.kind !== 'ceiling';
+/** Redis keeps the rates, and forecasts the totals that can refuse. */
+function needsRedis({ amount, rule, stop, counter }: Check, _index: number, checks: readonly Check[]): boolean {
+  if (amount <= 0n || rule.shape.kind === 'ceiling') return false;
+  return stop !== undefined || rule.rate !== undefined || checks.some((each) => each.stop && each.counter === counter);
+}
 
 function withAnswer({ job, plan: decided, versions, controlSeen }: Decided, answer: Answer): Prechecked {
   const { taken, unanswered } = answer;
