@@ -52,7 +52,7 @@ test('every event goes out whole, in order for its operation, and can be sent ag
   const head = await caughtUp(broker, node);
 
   const events = (await relayed(broker, node)).map(({ row }) => upcast(row));
-  const log = await readEvents(node.ledger.database, { after: 0 });
+  const { events: log } = await readEvents(node.ledger.database, { after: 0, to: head });
   const withoutHash = (event) => JSON.stringify({ ...event, data: { ...event.data, hash: undefined } });
   expect(new Set(events.map(withoutHash))).toEqual(new Set(log.map(withoutHash)));
   const versions = events.filter(({ operationId }) => operationId === 'é/"7%').map(({ version }) => version);

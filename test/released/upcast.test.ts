@@ -9,7 +9,7 @@ import { restore } from '#ledger/recovery/restore';
 import { replay } from '#ledger/verify/verify';
 import { readAdjustments } from '#postgres/adjustments';
 import { readRows } from '#postgres/event-rows';
-import { readControlEvents, readEvents, readStreams } from '#postgres/read-events';
+import { scanControlEvents, scanEvents, scanStreams } from '#postgres/read-events';
 import { scanSpendEvents } from '#postgres/spend-events';
 import { bytes, exported, relayed, spend, storedEvents, tamper } from '../archive/books.js';
 import { all } from '../kafka/topics.js';
@@ -35,13 +35,15 @@ function expectUpcast(events) {
   expect(events.map(({ data }) => data.steps)).toEqual(events.map(() => [2, 3]));
 }
 
+const eventsOf = async (pages) => (await all(pages)).flatMap((page) => page.events);
+
 /** Each way in which events are read from Postgres. */
 const readers = (database) => ({
-  all: () => readEvents(database, { after: 0 }),
-  byType: () => readEvents(database, { after: 0, types: ['Settled'] }),
-  byAttribute: () => readEvents(database, { after: 0, attributes: { user_id: 'ada' } }),
-  streams: () => readStreams(database, [{ tenantId: 'acme', operationId: 'retried', version: 0 }]),
-  control: () => readControlEvents(database, 0, HEAD, 1000),
+  all: () => eventsOf(scanEvents(database, { after: 0, to: HEAD })),
+  byType: () => eventsOf(scanEvents(database, { after: 0, to: HEAD, types: ['Settled'] })),
+  byAttribute: () => eventsOf(scanEvents(database, { after: 0, to: HEAD, attributes: { user_id: 'ada' } })),
+  streams: () => eventsOf(scanStreams(database, [{ tenantId: 'acme', operationId: 'retried', version: 0 }])),
+  control: () => eventsOf(scanControlEvents(database, 0, HEAD)),
   adjustments: () => readAdjustments(database, 'manual', { startMs: 0, endMs: 2 ** 50 }, HEAD),
   spendByLabel: async () => {
     const narrowing = {
@@ -49,7 +51,7 @@ const readers = (database) => ({
       periods: [{ startMs: 0, endMs: 2 ** 50 }],
       indexed: 0,
     };
-    const events = (await all(scanSpendEvents(database, 0, HEAD, narrowing))).flatMap((page) => page.events);
+    const events = await eventsOf(scanSpendEvents(database, 0, HEAD, narrowing));
     return events.filter(({ data }) => data.id === 'late');
   },
 });
@@ -69,7 +71,7 @@ test('every reader of Postgres upcasts an older event, and refuses a newer one',
 
   await tamper(stores.databaseUrl, 'update earmark.events set schema_version = 4');
   for (const read of Object.values(readers(database))) await expect(read()).rejects.toThrow('Upgrade Earmark');
-  const [row] = await readRows(database, HEAD - 1, HEAD);
+  const [row] = (await readRows(database, HEAD - 1, HEAD)).events;
   expect(() => encodeEvent(row, { ledgerId: 'any', epoch: 1, head: HEAD })).toThrow('Upgrade Earmark');
   // A filter does not hide a newer event that it cannot judge.
   await tamper(stores.databaseUrl, `update earmark.events set schema_version = 1 where position < ${HEAD}`);

@@ -88,6 +88,7 @@ export const reservationDetail = reservation.extend({
     }),
   ),
   events: z.array(publishedEvent),
+  next: z.int().optional().describe('There are more events: ask again with this as after'),
 });
 export type ReservationDetail = z.infer<typeof reservationDetail>;
 

@@ -13,8 +13,9 @@ const MAX_RESPONSE_DEPTH = 64;
 export const outcome = z.enum(['complete', 'interrupted', 'cancelled', 'rejected', 'failed', 'declined']);
 export type Outcome = z.infer<typeof outcome>;
 
-/** Whether Postgres can read the JSON value back: no NUL, no lone surrogate, and bounded nesting. */
+/** Whether the JSON value can be stored as it was sent: no NUL, no lone surrogate, no rounded integer, and bounded nesting. */
 function isStorable(value: unknown, depth: number): boolean {
+  if (typeof value === 'number') return Math.abs(value) <= Number.MAX_SAFE_INTEGER;
   if (typeof value === 'string') return value.isWellFormed() && !value.includes('\0');
   if (typeof value !== 'object' || value === null) return true;
   return depth > 0 && Object.entries(value).every(([key, item]) => isStorable(key, 0) && isStorable(item, depth - 1));
@@ -24,7 +25,7 @@ const metadata = z
   .record(z.string(), z.unknown())
   .refine(
     (value) => isStorable(value, MAX_DEPTH) && JSON.stringify(value).length <= MAX_METADATA_LENGTH,
-    `must be at most ${MAX_METADATA_LENGTH} characters of JSON, nested at most ${MAX_DEPTH} deep, without NUL or lone surrogates`,
+    `must be at most ${MAX_METADATA_LENGTH} characters of JSON, nested at most ${MAX_DEPTH} deep, without NUL or lone surrogates, and with any number beyond ${Number.MAX_SAFE_INTEGER} written as a string`,
   );
 
 function isShallow(value: unknown, depth: number): boolean {

@@ -252,6 +252,16 @@ export const publishedEvent = z.object({
 });
 export type PublishedEvent = z.infer<typeof publishedEvent>;
 
+/** An answer takes no more events once it has this many bytes of them. */
+export const MAX_LIST_BYTES = 8 << 20;
+
+export const eventList = z.object({
+  events: z.array(publishedEvent),
+  next: z.int().describe('The log has been read up to here: send it as after to read on'),
+  more: z.boolean().describe('The page ended before the log did'),
+});
+export type EventList = z.infer<typeof eventList>;
+
 /** An event as readers of the API see it. */
 export function publish({ position, type, tenantId, operationId, timeMs, data }: StoredEvent): PublishedEvent {
   return {

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { MAX_ATTRIBUTES } from './attributes.js';
 import { id, name } from './text.js';
+import { summedCount } from './usage.js';
 
 const money = z.string().describe('USD');
 
@@ -26,8 +27,8 @@ const statementLine = z.object({
   cost: money,
   estimated_cost: money,
   adjusted_cost: money,
-  input_tokens: z.number(),
-  output_tokens: z.number(),
+  input_tokens: summedCount,
+  output_tokens: summedCount,
   requests: z.int(),
   unpriced: z.int().describe('Charges that have no price, and so are not in the cost'),
 });

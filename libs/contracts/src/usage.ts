@@ -6,7 +6,17 @@ import { isName, NAME_RULE } from './text.js';
 export const MAX_RESOURCES = 32;
 export const MAX_COUNT = 1e15;
 
-/** Amounts by resource: `cost` is a decimal string in USD, and every other resource a whole number. */
+export const summedCount = z
+  .union([z.number(), z.string().regex(/^-?\d+$/)])
+  .describe('A whole number, written as a string of digits if it is beyond 2^53 - 1');
+
+/** A sum as a `summedCount`. A JSON number would be rounded by most readers. */
+export function countOf(sum: bigint): number | string {
+  const count = Number(sum);
+  return Number.isSafeInteger(count) ? count : sum.toString();
+}
+
+/** Amounts by resource: `cost` is a decimal string in USD, and every other resource a `summedCount`. */
 export type Usage = { readonly cost?: string; readonly [resource: string]: number | string | undefined };
 
 export const CACHE_RESOURCES = ['cache_read_tokens', 'cache_write_tokens', 'cache_write_1h_tokens'] as const;

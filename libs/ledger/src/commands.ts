@@ -1,11 +1,12 @@
 import type { ReservationDetail } from '#contracts/answers';
+import { MAX_LIST_BYTES, type StoredEvent } from '#contracts/events';
 import { Fault } from '#contracts/problem';
 import type { Command } from '#domain/operation/command';
 import { isOperation, evolve, namedAttributes, type Stream } from '#domain/operation/operation';
 import { reservationDetailOf } from '#domain/operation/reservation';
 import { type Caller, sees } from '#domain/policy/caller';
 import type { Queryable } from '#postgres/database';
-import { readStreams } from '#postgres/read-events';
+import { scanStreams } from '#postgres/read-events';
 import type { Log } from './log.js';
 import type { Result } from './scheduling/request.js';
 import type { Writer } from './write/writer.js';
@@ -33,12 +34,22 @@ export class CommandService {
     this.writer.scheduler.stopWaiting();
   }
 
-  async reservation(tenantId: string, operationId: string, caller?: Caller): Promise<ReservationDetail> {
-    const events = await readStreams(this.database, [{ tenantId, operationId, version: 0 }]);
-    const stream = events.reduce<Stream | undefined>(evolve, undefined);
+  /** With as many of its events after the position `after` as an answer holds. */
+  async reservation(tenantId: string, operationId: string, caller?: Caller, after = 0): Promise<ReservationDetail> {
+    let stream: Stream | undefined;
+    let events: StoredEvent[] = [];
+    let bytes = 0;
+    for await (const page of scanStreams(this.database, [{ tenantId, operationId, version: 0 }])) {
+      stream = page.events.reduce(evolve, stream);
+      if (bytes >= MAX_LIST_BYTES) continue;
+      events = events.concat(page.events.filter(({ position }) => position > after));
+      if (events.length > 0) bytes += page.bytes;
+    }
     if (!isOperation(stream) || !sees(caller, namedAttributes(stream.reserved))) {
       throw new Fault('not_found', `There is no reservation "${operationId}".`);
     }
-    return reservationDetailOf(stream, this.log.control.tenant(tenantId), events);
+    const last = events.at(-1)?.position ?? stream.position;
+    const detail = reservationDetailOf(stream, this.log.control.tenant(tenantId), events);
+    return { ...detail, next: last < stream.position ? last : undefined };
   }
 }

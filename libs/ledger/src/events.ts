@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { publish, type PublishedEvent } from '#contracts/events';
+import { type EventList, MAX_LIST_BYTES, publish, type PublishedEvent } from '#contracts/events';
 import { invalid } from '#contracts/problem';
 import { type EventFilter, readEvents, readLedgerState } from '#postgres/read-events';
+import { nextRange } from '#postgres/tenant-ranges';
 import { moveReader, type ReaderPosition, readerPositions } from '#postgres/readers';
 import { exportEvents } from './archive/event-export.js';
 import type { Ledger } from './ledger.js';
@@ -10,12 +11,32 @@ import { RELAY } from './projections/relay.js';
 /** A little longer than a page of an export takes to make. */
 const EXPORT_PAUSE_MS = 6;
 
+/** A search for events that are rare answers with what it has after this long. */
+const SEARCH_MS = 10_000;
+
 /** Reads the event log, and tells how far its background readers have got. */
 export class EventService {
   constructor(private readonly ledger: Ledger) {}
 
-  async list(filter: EventFilter): Promise<PublishedEvent[]> {
-    return (await readEvents(this.ledger.database, filter)).map(publish);
+  /** Searches in short queries, between which others get the connection. `gone` says whether the caller has left. */
+  async list(filter: Omit<EventFilter, 'to'> & { limit: number }, gone: () => boolean): Promise<EventList> {
+    const { database } = this.ledger;
+    const untilMs = performance.now() + SEARCH_MS;
+    let events: PublishedEvent[] = [];
+    let bytes = 0;
+    for (let { after } = filter; ;) {
+      const { head, ...range } = await nextRange(database, after, filter.tenantId);
+      const to = filter.operationId === undefined ? range.to : head;
+      if (range.after >= to) return { events, next: range.after, more: false };
+      const limit = filter.limit - events.length;
+      const page = await readEvents(database, { ...filter, after: range.after, to, limit });
+      events = events.concat(page.events.map(publish));
+      after = page.position;
+      bytes += page.bytes;
+      const full = events.length === filter.limit || bytes >= MAX_LIST_BYTES;
+      if (after === head || full || gone() || performance.now() > untilMs)
+        return { events, next: after, more: after < head };
+    }
   }
 
   /** Pauses after each page while the node has commands to answer, since they share its event loop. */

@@ -5,14 +5,13 @@ import type { Total } from '#domain/limits/counter-changes';
 import { MAX_CLOCK_SKEW_MS, MAX_DECISION_AGE_MS } from '#domain/limits/window';
 import { type Append, append, type AppendResult } from '#postgres/append';
 import { type Database, type Queryable, QUICK_TIMEOUT_MS } from '#postgres/database';
-import { type LedgerState, readControlEvents, readLedgerState } from '#postgres/read-events';
+import { type LedgerState, readLedgerState, scanControlEvents } from '#postgres/read-events';
 import { createPrices } from '#pricing/price-list';
 import type { Counters, HighWaterMark } from '#redis/counters';
 
 /** A control event, with the tenant that it belongs to. */
 export type ControlFact = Fact & { owner: string };
 
-const CONTROL_PAGE = 2000;
 const CONTROL_WRITE_MS = 10_000;
 
 export const untrusted = (): Fault =>
@@ -30,11 +29,8 @@ export async function loadControl(
   to: number,
   control = new Control(createPrices),
 ): Promise<Control> {
-  while (control.position < to) {
-    const events = await readControlEvents(database, control.position, to, CONTROL_PAGE);
+  for await (const { events } of scanControlEvents(database, control.position, to))
     for (const event of events) control.apply(event);
-    if (events.length < CONTROL_PAGE) break;
-  }
   return control;
 }
 

@@ -1,12 +1,12 @@
 import type { EventRow } from '#contracts/upcast';
 import { timestamp } from '#domain/timestamp';
 import type { Queryable } from './database.js';
-import { inPages, selectRows } from './read-events.js';
+import { inPages, type Page, pageTo, selectRows } from './event-pages.js';
 
-/** A range of the log as it is stored, for readers that copy it. */
-export function readRows(database: Queryable, after: number, to: number): Promise<EventRow[]> {
+/** The first page of a range of the log as it is stored, for readers that copy it. */
+export async function readRows(database: Queryable, after: number, to: number): Promise<Page<EventRow>> {
   const select = 'select * from earmark.events where position > $1 and position <= $2 order by position';
-  return selectRows(database, select, [after, to]);
+  return pageTo(to, await selectRows(database, select, [after, to]));
 }
 
 export async function* scanRows(database: Queryable, after: number, to: number): AsyncGenerator<EventRow[]> {

@@ -3,7 +3,8 @@ import { BLOCK_POSITIONS, probesFor, wholeBlocks } from '#domain/spend/spend-blo
 import { SPEND_EVENT_TYPES } from '#domain/spend/spend-lines';
 import type { Period } from '#domain/limits/window';
 import type { Queryable } from './database.js';
-import { IS_NEWER, selectEvents } from './read-events.js';
+import { eachPage, type Page, pageTo, selectEvents } from './event-pages.js';
+import { IS_NEWER } from './read-events.js';
 
 /** For each label, the values of which a line must have one. */
 export type Filters = Readonly<Record<string, readonly string[] | undefined>>;
@@ -65,7 +66,7 @@ export async function* scanSpendEvents(
   after: number,
   to: number,
   narrowing?: Narrowing,
-): AsyncGenerator<{ events: StoredEvent[]; position: number }> {
+): AsyncGenerator<Page<StoredEvent>> {
   if (after >= to || narrowing?.periods.length === 0) return;
   const { tenant_id: tenants, operation_id: operations, outcome: _, ...others } = narrowing?.filters ?? {};
   // An event that has a value somewhere has its JSON spelling in its text, and the longest is likely the rarest.
@@ -77,19 +78,21 @@ export async function* scanSpendEvents(
   for await (const blocks of blocksToRead(database, after, to, narrowing)) {
     for (let index = 0; index < blocks.length; index += pageBlocks) {
       const page = blocks.slice(index, index + pageBlocks);
-      const events = await selectEvents(
-        database,
-        `select e.* from unnest($1::bigint[]) block, lateral (
+      const select = `select e.* from unnest($1::bigint[]) block, lateral (
            select * from earmark.events e
            where e.position > greatest(block * ${BLOCK_POSITIONS}, $2) and e.position <= least((block + 1) * ${BLOCK_POSITIONS}, $3)
              and (e.type = any ($4) or ${IS_NEWER}) and ($5::text[] is null or e.tenant_id = any ($5))
              and ($6::text[] is null or e.operation_id = any ($6))
              and ($7::text is null or e.schema_version <> ${SCHEMA_VERSION} or strpos(e.data::text, $7) > 0)
            order by e.position
-         ) e`,
-        [page, after, to, SPEND_EVENT_TYPES, tenants, operations, needle],
+         ) e`;
+      const end = Math.min(to, ((page.at(-1) as number) + 1) * BLOCK_POSITIONS);
+      yield* eachPage(after, end, async (from) =>
+        pageTo(
+          end,
+          await selectEvents(database, select, [page, from, to, SPEND_EVENT_TYPES, tenants, operations, needle]),
+        ),
       );
-      yield { events, position: Math.min(to, ((page.at(-1) as number) + 1) * BLOCK_POSITIONS) };
     }
   }
 }

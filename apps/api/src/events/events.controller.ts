@@ -1,6 +1,6 @@
 import { Controller, Inject, Req } from '@nestjs/common';
 import { z } from 'zod';
-import { eventData, type EventType, type PublishedEvent, publishedEvent } from '#contracts/events';
+import { eventData, type EventList, eventList, type EventType } from '#contracts/events';
 import { parse } from '#contracts/problem';
 import { id } from '#contracts/text';
 import { tenantFilter } from '#domain/policy/caller';
@@ -11,7 +11,7 @@ import { type Call, Endpoint } from '../http/endpoint.js';
 const MAX_PAGE = 10_000;
 
 const query = z.strictObject({
-  after: z.coerce.number().int().min(0).default(0).describe('A position; the last one read, to read on'),
+  after: z.coerce.number().int().min(0).default(0).describe('A position; an earlier answer’s next, to read on'),
   limit: z.coerce.number().int().min(1).max(MAX_PAGE).default(100),
   tenant_id: id.optional(),
   operation_id: id.optional().describe("One operation's timeline"),
@@ -38,13 +38,13 @@ export class EventsController {
     path: '/v1/events',
     roles: ['reader', 'finance'],
     query,
-    response: z.object({ events: z.array(publishedEvent) }),
+    response: eventList,
     summary: 'Read the log in order',
   })
-  async list(@Req() { caller, query: given }: Call): Promise<{ events: PublishedEvent[] }> {
+  list(@Req() { caller, query: given, socket }: Call): Promise<EventList> {
     const { after, limit, tenant_id: named, operation_id: operationId, type } = parse(query, given);
     const visible = { tenantId: tenantFilter(caller, named), attributes: caller.pin };
-    return { events: await this.events.list({ after, limit, operationId, types: type && [type], ...visible }) };
+    return this.events.list({ after, limit, operationId, types: type && [type], ...visible }, () => socket.destroyed);
   }
 
   @Endpoint({

@@ -21,6 +21,9 @@ const command = {
 } as const;
 const admission = { ...command, status: 201, response: decision } as const;
 const path = z.compile(z.object({ operation_id: id }));
+const detailQuery = tenantQuery.extend({
+  after: z.coerce.number().int().min(0).default(0).describe('Only the events after this position'),
+});
 const BODIES = {
   reserve: z.compile(reserveBody),
   attempt: z.compile(attemptBody),
@@ -99,12 +102,13 @@ export class ReservationsController {
     method: 'GET',
     path: '/v1/reservations/:operation_id',
     roles: ['service'],
-    query: tenantQuery,
+    query: detailQuery,
     response: reservationDetail,
     summary: 'Read a reservation, with its attempts and events',
   })
   get(@Req() call: Call): Promise<ReservationDetail> {
-    return this.commands.reservation(tenantNamed(call), parse(path, call.params).operation_id, call.caller);
+    const { after } = parse(detailQuery, call.query);
+    return this.commands.reservation(tenantNamed(call), parse(path, call.params).operation_id, call.caller, after);
   }
 
   private async run(call: Call, reply: FastifyReply, name: keyof typeof BODIES): Promise<void> {

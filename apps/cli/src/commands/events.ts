@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
-import type { PublishedEvent } from '#contracts/events';
+import type { EventList, PublishedEvent } from '#contracts/events';
 import { addCommand, type CommonOptions, single, wholeNumber } from '../options.js';
 import { print, remark, table, toJson, write } from '../output.js';
 import { Service } from '../service.js';
@@ -49,21 +49,20 @@ function eventTable(events: readonly PublishedEvent[]): string[] {
 async function listEvents(options: EventsOptions): Promise<void> {
   const { limit, tenant, operation, type } = options;
   const service = new Service(options);
-  const page = (after: number): Promise<{ events: PublishedEvent[] }> =>
+  const page = (after: number): Promise<EventList> =>
     service.call('GET', '/v1/events', { query: { after, limit, tenant_id: tenant, operation_id: operation, type } });
   if (!options.follow) {
     const answer = await page(options.after);
     await print(options, answer, () => eventTable(answer.events));
-    if (answer.events.length === limit && !options.json)
-      remark(`There may be more: read on with --after ${answer.events.at(-1)?.position}`);
+    if (answer.more && !options.json) remark(`There may be more: read on with --after ${answer.next}`);
     return;
   }
   for (let { after } = options; ;) {
-    const { events } = await page(after);
+    const { events, next, more } = await page(after);
     const lines = options.json ? events.map((event) => toJson(event, 0)) : eventTable(events).slice(1);
     if (lines.length > 0) await write(`${lines.join('\n')}\n`);
-    after = events.at(-1)?.position ?? after;
-    if (events.length < limit) await sleep(POLL_MS);
+    after = next;
+    if (!more) await sleep(POLL_MS);
   }
 }
 

@@ -2,7 +2,8 @@ import type { Attributes } from '#contracts/attributes';
 import type { Outcome } from '#contracts/commands';
 import type { EventData, NewEvent, StoredEvent } from '#contracts/events';
 import type { Usage } from '#contracts/usage';
-import { add, combine, max, NOTHING } from '../amounts.js';
+import { combine, max, NOTHING, total } from '../amounts.js';
+import { jsonSize } from '../json-size.js';
 import { FIRST_ATTEMPT } from '../spend/spend-lines.js';
 
 export type Admitted = EventData<'Reserved'> | EventData<'AttemptAdmitted'>;
@@ -24,6 +25,8 @@ export interface Stream {
   readonly tenantId: string;
   readonly operationId: string;
   readonly version: number;
+  /** About how many characters of JSON its events' data has. */
+  readonly size: number;
   /** The position of its last event, or 0 until that is committed. */
   readonly position: number;
   /** The fingerprints of the commands that it has taken, by which a repeat is known. */
@@ -104,6 +107,7 @@ export function evolve(stream: Stream | undefined, event: NewEvent | StoredEvent
     tenantId: event.tenantId,
     operationId: event.operationId,
     version: event.version,
+    size: (stream?.size ?? 0) + jsonSize(data),
     position: 'position' in event ? event.position : 0,
     fingerprints: 'fingerprint' in data && data.fingerprint ? [...fingerprints, data.fingerprint] : fingerprints,
     reserved: type === 'Reserved' ? data : stream?.reserved,
@@ -118,14 +122,14 @@ export function evolve(stream: Stream | undefined, event: NewEvent | StoredEvent
 
 /** What an operation still holds: its open attempts' estimates, or the part of an open envelope that is not drawn. */
 export function heldBy({ reserved, status, attempts, drawn }: Operation): Usage {
-  if (!reserved.envelope) return attempts.reduce((sum, { held }) => (held ? add(sum, held) : sum), NOTHING);
+  if (!reserved.envelope) return total(attempts.map(({ held }) => held));
   return status === 'open'
     ? combine(reserved.estimate, drawn, (allowance, taken) => max(0n, allowance - taken))
     : NOTHING;
 }
 
 export function chargedTo({ attempts }: Operation): Usage {
-  return attempts.reduce((sum, { charge }) => (charge ? add(sum, charge.usage) : sum), NOTHING);
+  return total(attempts.map(({ charge }) => charge?.usage));
 }
 
 /** The attributes as the caller gave them: a group stands where its member's model will. */

@@ -96,9 +96,11 @@ export interface Group extends Sum {
 export class Groups {
   private readonly periods = new Map<number, Map<string, Group>>();
   private groups: Group[] = [];
+  private resources = 0;
 
+  /** How many rows the groups would make: one each, and one for each of their custom resources. */
   get size(): number {
-    return this.groups.length;
+    return this.groups.length + this.resources;
   }
 
   add(startMs: number, values: readonly string[], { measures, resources, firstMs, lastMs }: Sum): void {
@@ -111,6 +113,7 @@ export class Groups {
       const added = { startMs, values, measures: measures.slice(), resources: copies, firstMs, lastMs };
       period.set(key, added);
       this.groups.push(added);
+      this.resources += copies?.size ?? 0;
       return;
     }
     for (let index = 0; index < measures.length; index++) {
@@ -119,7 +122,9 @@ export class Groups {
     }
     if (resources)
       for (const [resource, amount] of resources) {
-        (group.resources ??= new Map()).set(resource, (group.resources.get(resource) ?? 0n) + amount);
+        const earlier = group.resources?.get(resource);
+        if (earlier === undefined) this.resources++;
+        (group.resources ??= new Map()).set(resource, (earlier ?? 0n) + amount);
       }
     group.firstMs = Math.min(group.firstMs, firstMs);
     group.lastMs = Math.max(group.lastMs, lastMs);
@@ -129,6 +134,7 @@ export class Groups {
   take(): Group[] {
     const { groups } = this;
     this.groups = [];
+    this.resources = 0;
     this.periods.clear();
     return groups;
   }

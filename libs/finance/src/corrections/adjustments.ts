@@ -6,7 +6,7 @@ import { type CommandOf, privateStream } from '#domain/operation/command';
 import { withProvider } from '#domain/operation/quote';
 import { DAY_MS } from '#domain/limits/window';
 import type { Ledger } from '#ledger/ledger';
-import { readStreams } from '#postgres/read-events';
+import { readEvents } from '#postgres/read-events';
 import { dayOf, timeWithin } from '../utc-calendar.js';
 
 export interface Posting {
@@ -39,9 +39,8 @@ async function postOwn(ledger: Ledger, caller: Caller, body: AdjustBody): Promis
   const { adjustment_id: id, tenant_id: tenantId, time, reason } = body;
   const nowMs = Math.floor(ledger.log.clock());
   // A repeat must have the same content, though the clock has moved or the price list has changed.
-  const [first] = await readStreams(ledger.database, [
-    { tenantId, operationId: privateStream('adjust', id), version: 0 },
-  ]);
+  const stream = { tenantId, operationId: privateStream('adjust', id) };
+  const [first] = (await readEvents(ledger.database, { ...stream, after: 0, to: Number.MAX_SAFE_INTEGER })).events;
   const earlier = first?.type === 'Adjusted' ? first.data : undefined;
   const isDay = time?.length === 10;
   let usedAtMs = time === undefined ? nowMs : isDay ? timeWithin(time, nowMs) : Date.parse(time);

@@ -14,7 +14,7 @@ import type { Kafka } from '#kafka/kafka';
 import type { Ledger } from '#ledger/ledger';
 import { loadControl } from '#ledger/log';
 import { insertRows } from '#postgres/event-rows';
-import { readEvents } from '#postgres/read-events';
+import { scanControlEvents } from '#postgres/read-events';
 import { markIncomplete, repairing, setLedger } from '#postgres/repair';
 import type { Repair } from '#ledger/recovery/restore';
 import { timeWithin } from '../utc-calendar.js';
@@ -65,9 +65,9 @@ export async function attest(ledger: Ledger, given: Attestation, kafka?: Kafka):
       const highestSeen = Math.max(highestPosition(seen, control.attestedEpoch), state.lostPosition ?? 0);
       const done = { ledger_id: ledgerId, lost_position: null, unheard: unreachable };
       if (state.lostPosition === null && highestSeen <= head) {
-        const earlier = await readEvents(session, { after: 0, operationId: CONTROL_STREAM, types: ['Attested'] });
-        if (earlier.some((event) => event.type === 'Attested' && event.data.fingerprint === fingerprint))
-          return { ...done, events_added: 0, position: head };
+        for await (const { events } of scanControlEvents(session, 0, head))
+          if (events.some((event) => event.type === 'Attested' && event.data.fingerprint === fingerprint))
+            return { ...done, events_added: 0, position: head };
       }
       const epoch = unseenEpoch([state, ...seen], state.nowMs);
       const cost = formatMoney(spend.reduce((sum, entry) => sum + amountOf(entry.usage, 'cost'), 0n));

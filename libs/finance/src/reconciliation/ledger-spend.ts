@@ -73,7 +73,7 @@ export async function readLedgerSpend(
       estimatedCost: parseMoney(row.estimated_cost),
       searchCost: searches ? amountOf(prices.charge(searches, attributes, Date.parse(day)).usage, 'cost') : 0n,
       tokens: tokensOf(row as Record<string, string | number>),
-      unpriced: { charges: row.unpriced, tokens: row.unpriced_tokens },
+      unpriced: { charges: row.unpriced, tokens: Number(row.unpriced_tokens) },
       attempts: row.attempts,
       listed: {},
     });

@@ -1,4 +1,5 @@
 import { AMOUNTS, type SpendExportQuery } from '#contracts/statements';
+import { countOf } from '#contracts/usage';
 import { DAY_MS } from '#domain/limits/window';
 import type { Ledger } from '#ledger/ledger';
 import { readStatementRows, type StatementRow } from './statement-rows.js';
@@ -83,7 +84,7 @@ function focusRow(row: StatementRow, tagNames: readonly string[]): Record<(typeo
   const tags = tagNames.map((name, index) => [name, tagValues[index]]).filter(([, value]) => value);
   const { cost, ...amounts } = amountsOf(row);
   const tokens = row.inputTokens + row.outputTokens;
-  const [quantity, unit] = tokens === 0n ? [row.requests, 'Requests'] : [Number(tokens), 'Tokens'];
+  const [quantity, unit] = tokens === 0n ? [row.requests, 'Requests'] : [countOf(tokens), 'Tokens'];
   const dayMs = Date.parse(row.day);
   return {
     BilledCost: cost,

@@ -3,6 +3,7 @@ import { PLATFORM } from '#contracts/events';
 import { formatMoney, parseMoney } from '#contracts/money';
 import { Fault } from '#contracts/problem';
 import type { AMOUNTS, Statement, StatementLine, Statements } from '#contracts/statements';
+import { countOf } from '#contracts/usage';
 import type { Control } from '#domain/policy/control';
 import type { Ledger } from '#ledger/ledger';
 import { readStatementRows, type StatementRow } from './statement-rows.js';
@@ -38,8 +39,8 @@ export function amountsOf(row: StatementRow): Pick<StatementLine, (typeof AMOUNT
     cost: formatMoney(row.cost),
     estimated_cost: formatMoney(row.estimatedCost),
     adjusted_cost: formatMoney(row.adjustedCost),
-    input_tokens: Number(row.inputTokens),
-    output_tokens: Number(row.outputTokens),
+    input_tokens: countOf(row.inputTokens),
+    output_tokens: countOf(row.outputTokens),
     requests: row.requests,
     unpriced: row.unpriced,
   };

@@ -5,7 +5,8 @@ import { type EventRow, isKnown } from '#contracts/upcast';
 import { lineOf } from './log-digest.js';
 import { type ExportHeader, exportHeader, FORMAT, FORMAT_VERSION } from './event-export.js';
 
-const MAX_LINE_LENGTH = 16 << 20;
+/** Version 0.1.0 could write an event of tens of megabytes. */
+const MAX_LINE_LENGTH = 128 << 20;
 const PAGE_LENGTH = 2 << 20;
 
 interface Trailer {
@@ -42,12 +43,13 @@ async function* jsonLines(input: AsyncIterable<Uint8Array>): AsyncGenerator<[unk
     });
   let text = '';
   for await (const chunk of input) {
-    text += decoder.decode(chunk, { stream: true });
-    if (text.length < PAGE_LENGTH) continue;
+    const piece = decoder.decode(chunk, { stream: true });
+    text += piece;
+    if (text.length > MAX_LINE_LENGTH) throw refuse(`Line ${number + 1} is too long to be part of an export.`);
+    if (text.length < PAGE_LENGTH || !piece.includes('\n')) continue;
     const lines = text.split('\n');
     text = lines.pop() ?? '';
     yield parsed(lines);
-    if (text.length > MAX_LINE_LENGTH) throw refuse(`Line ${number + 1} is too long to be part of an export.`);
   }
   yield parsed((text + decoder.decode()).split('\n'));
 }

@@ -9,7 +9,7 @@ import type { LogReader, Range } from './log-reader.js';
 export const RELAY = 'relay';
 
 /** A broker that hangs must not hold up a shutdown. */
-function unlessStopped(work: Promise<void>, stopping: AbortSignal): Promise<void> {
+function unlessStopped(work: Promise<number>, stopping: AbortSignal): Promise<number> {
   return new Promise((resolve, reject) => {
     const listener = addAbortListener(stopping, () => reject(stopping.reason as Error));
     void work.then(resolve, reject).finally(() => listener[Symbol.dispose]());
@@ -18,15 +18,16 @@ function unlessStopped(work: Promise<void>, stopping: AbortSignal): Promise<void
 
 /** Sends every event to Kafka, at least once. A range goes out whole before the next, so first copies are in order. */
 export function relay({ database, log }: Ledger, monitor: KafkaMonitor): LogReader {
-  const send = async (range: Range): Promise<void> => {
+  const send = async (range: Range): Promise<number> => {
     await monitor.requireChecked();
     const { id: ledgerId, epoch } = log;
-    const rows = await readRows(database, range.after, range.to);
+    const { events: rows, position } = await readRows(database, range.after, range.to);
     // This throws for an untrusted ledger, whose new records would hide the topic's high-water mark.
     const { head } = await log.append({ events: [], controlSeen: log.control.position, controlOwners: [] });
     if (ledgerId !== log.id || epoch !== log.epoch) return send(range);
     const records = rows.map((row) => encodeEvent(row, { ledgerId, epoch, head }));
     await monitor.kafka.send(EVENTS_TOPIC, records);
+    return position;
   };
   return { name: RELAY, maxStep: 2000, gatherMs: 100, step: (range, stopping) => unlessStopped(send(range), stopping) };
 }

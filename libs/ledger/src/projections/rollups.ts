@@ -49,7 +49,7 @@ export function rollupReader(database: Queryable): LogReader {
       for await (const page of scanSpendEvents(database, start, to)) {
         await rest(restMs);
         for (const event of page.events) rollup.add(event);
-        reached = page.position;
+        reached = Math.max(after, page.position);
         if (rollup.size >= MAX_GROUPS || stopping.aborted) break;
       }
       await database.query(ROLL_UP, [after, reached, ...(await takeRows(rollup, reached, restMs)), restMs], {

@@ -85,11 +85,15 @@ export function webhooks({ database, log, logger }: Ledger, settings: WebhookSet
     maxStep: 50_000,
     gatherMs: 250,
     async step(range, stopping) {
-      const alerts = await readEvents(database, { ...range, types: ['ThresholdCrossed'], limit: AT_ONCE });
+      const { events: alerts, position } = await readEvents(database, {
+        ...range,
+        types: ['ThresholdCrossed'],
+        limit: AT_ONCE,
+      });
       stopping.throwIfAborted();
       const recent = alerts.filter(({ timeMs }) => timeMs > log.clock() - MAX_AGE_MS);
       await Promise.all(recent.map((alert) => deliver(alert, stopping)));
-      return alerts[AT_ONCE - 1]?.position;
+      return position;
     },
   };
 }

@@ -3,7 +3,7 @@ import { MAX_ENVELOPE_DEPTH } from '#domain/operation/envelope';
 import { evolve, isOperation, type Operation, type Stream } from '#domain/operation/operation';
 import type { StreamVersion } from '#postgres/append';
 import type { Queryable } from '#postgres/database';
-import { readStreams } from '#postgres/read-events';
+import { scanStreams } from '#postgres/read-events';
 import { streamKey } from '../scheduling/request.js';
 import type { Job, RetryReason } from './job.js';
 
@@ -90,11 +90,13 @@ export class Loader {
       if (!cached || mustReload(job)) wanted.set(key, { tenantId, operationId, version: cached?.version ?? 0 });
       return key;
     });
-    for (const event of wanted.size > 0 ? await readStreams(this.database, [...wanted.values()]) : []) {
-      const key = streamKey(event.tenantId, event.operationId);
-      const stream = evolve(streams.get(key), event);
-      streams.set(key, stream);
-      this.remember(stream, event.position, key);
+    for await (const { events } of scanStreams(this.database, [...wanted.values()])) {
+      for (const event of events) {
+        const key = streamKey(event.tenantId, event.operationId);
+        const stream = evolve(streams.get(key), event);
+        streams.set(key, stream);
+        this.remember(stream, event.position, key);
+      }
     }
     return new Map(jobs.map((job, index) => [job, streams.get(keys[index] ?? '')]));
   }
