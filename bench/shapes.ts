@@ -43,8 +43,8 @@ export async function* shapes(bench: Bench): AsyncGenerator<Row> {
 export async function* snapshot(bench: Bench): AsyncGenerator<Row> {
   const held = await bench.rig.service();
   const reader = new Database(held.databaseUrl, pino({ level: 'silent' }));
-  yield await reader.session(async (session) => {
-    await session.query('begin isolation level repeatable read; select count(*) from earmark.events');
+  yield await reader.snapshot(async (open) => {
+    await open.query('select count(*) from earmark.events');
     await perRequest(held, bench.snapshotSeconds);
     return against(bench, held, `After ${bench.snapshotSeconds} s of load with a snapshot open`, { atLeast: 0.5 });
   });

@@ -86,8 +86,8 @@ test('an open transaction and a move to another database skip nothing', async ()
   const { brokers } = await kafka();
   const broker = outsider({ brokers });
   const first = await testNode({ kafka: { brokers }, policy: acme(BUDGET) });
-  await first.ledger.database.session(async (session) => {
-    await session.query('begin; select txid_current()');
+  await first.ledger.database.transaction(async (open) => {
+    await open.query('select txid_current()');
     await first.reserve(1);
     await caughtUp(broker, first);
   });

@@ -3,6 +3,7 @@ import { expect } from 'vitest';
 import { privateStream } from '#domain/operation/command';
 import { readerPositions } from '#postgres/readers';
 import { acme, fakeClock, testNode } from '../support/node.js';
+import { query } from '../support/servers.js';
 
 export const soon = (read) => expect.poll(read, { timeout: 20_000, interval: 50 });
 
@@ -19,7 +20,7 @@ export async function booksNode({ rules = [], clock = fakeClock(), ...settings }
   return {
     ...node,
     clock,
-    sql: (text, values?) => ledger.database.query(text, values),
+    sql: (text, values?) => query(node.settings.databaseUrl, text, values),
     /** Records usage; a string is a cost. */
     use(usage, { at, tenant = 'acme', ...rest }: Record<string, any> = {}) {
       const id = randomUUID();

@@ -119,7 +119,9 @@ test('a replay builds emptied rollups in its one pass, with labels that mean som
   const report = await replay(node.ledger, { progress: (position, head) => stages.push(head - position) });
   expect([report.clean, stages]).toEqual([true, [0]]);
   const stored = async (label, view) =>
-    (await node.sql(`select ${label} as name from earmark.${view}`)).map(({ name }) => name).toSorted();
+    (await node.sql(`select ${label} as name from earmark.${view}`))
+      .map(({ name }) => name)
+      .toSorted((a, b) => (a < b ? -1 : 1));
   expect(await stored('user_id', 'spend_by_user_day')).toEqual(names.toSorted());
   expect(await stored('model', 'resources_by_day')).toEqual(names.toSorted());
   expect((await verify(node.ledger)).findings).toEqual([]);

@@ -103,20 +103,20 @@ test('rollups get every event with a slow writer and an unrelated transaction op
   await node.ledger.database.snapshot(async (open) => {
     await open.query('select txid_current(), count(*) from earmark.events');
     const settle = (on) => atOnce(5, () => on.reserve('1', { settle: true }));
-    await node.ledger.database.session(async (writer) => {
+    let faster: Promise<unknown> | undefined;
+    await node.ledger.database.transaction(async (writer) => {
       // It has its position before the others begin, and commits after they have.
-      await writer.query(`begin; select earmark.lock_log();
+      await writer.query(`select earmark.lock_log();
         insert into earmark.events select earmark.head() + 1, now(), 1, 1, 'UsageRecorded', 'acme', 'slow',
           '{"attributes":{},"used_at_ms":0,"outcome":"complete","usage":{"cost":"0.5"},"lines":[{}]}'`);
-      const faster = Promise.all([settle(node), settle(other)]);
+      faster = Promise.all([settle(node), settle(other)]);
       await soon(() =>
         node.sql(
           'select from pg_locks where not granted and database = (select oid from pg_database where datname = current_database())',
         ),
       ).not.toEqual([]);
-      await writer.query('commit');
-      await faster;
     });
+    await faster;
     await soon(() => rolledUp(node)).toBe('10.5');
   });
 });

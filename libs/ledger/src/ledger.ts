@@ -4,6 +4,7 @@ import { Fault } from '#contracts/problem';
 import { type Command, isAdmission } from '#domain/operation/command';
 import { FIRST_POLICY } from '#domain/policy/default-policy';
 import { Database } from '#postgres/database';
+import { LongJobs } from '#postgres/long-job';
 import { durabilityGaps, migrate } from '#postgres/migrate';
 import type { LedgerState } from '#postgres/read-events';
 import { Counters } from '#redis/counters';
@@ -38,6 +39,7 @@ export class Ledger {
   readonly logger: Logger;
   /** For reads and maintenance. */
   readonly database: Database;
+  readonly longJobs: LongJobs;
   readonly counters: Counters;
   readonly redis: RedisSync;
   readonly log: Log;
@@ -70,7 +72,8 @@ export class Ledger {
     this.grants = new GrantService(this.log);
     this.halts = new HaltService(this.log);
     this.spend = new SpendService(this.database, this.clock);
-    this.policies = new PolicyService(this.log, this.database);
+    this.longJobs = new LongJobs(this.database);
+    this.policies = new PolicyService(this.log, this.database, this.longJobs);
     this.refusals = new RefusalCounts(this.database, this.log.clock, logger);
     this.signals.on('answered', (command, { kind, body, replayed }, _elapsedMs, plan) => {
       if (kind === 'decision' && !replayed && isAdmission(command)) this.refusals.observe(command, body, plan);

@@ -1,29 +1,9 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { EventData, StoredEvent } from '#contracts/events';
-import { Fault } from '#contracts/problem';
 import type { Period } from '#domain/limits/window';
-import type { Database, Queryable } from './database.js';
+import type { Queryable } from './database.js';
 import { eachPage, pageTo, selectEvents } from './event-pages.js';
 
 type AdjustedEvent = Extract<StoredEvent, { type: 'Adjusted' }>;
-
-const LOCK_WAIT_MS = 60_000;
-const LOCK_POLL_MS = 200;
-
-/** Runs the job under an advisory lock, because two concurrent runs would each post the same corrections. */
-export async function withCorrectionsLock<Result>(database: Database, job: () => Promise<Result>): Promise<Result> {
-  // Waiting inside Postgres would hold connections that the running job needs.
-  for (const untilMs = performance.now() + LOCK_WAIT_MS; performance.now() < untilMs; await sleep(LOCK_POLL_MS)) {
-    const done = await database.session(async (session) => {
-      const [lock] = await session.query<{ taken: boolean }>(
-        "select pg_try_advisory_lock(hashtextextended('earmark corrections', 0)) as taken",
-      );
-      return lock?.taken ? { result: await job() } : undefined;
-    });
-    if (done) return done.result;
-  }
-  throw new Fault('overloaded', 'Another reconciliation or repricing is being applied. Try again when it is done.');
-}
 
 /** The adjustments of one kind to a period's books, oldest first. */
 export async function readAdjustments(

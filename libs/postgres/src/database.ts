@@ -1,11 +1,10 @@
 import pg from 'pg';
 import type { Logger } from 'pino';
 import { Fault } from '#contracts/problem';
-import { Semaphore } from './semaphore.js';
+import { wasTurnedDown, waysToConnect } from './connections.js';
+import { MIGRATIONS } from './migrations.js';
 
 export interface QueryOptions {
-  /** Prepares the statement once for each connection. */
-  readonly name?: string;
   /** A store that hangs is treated like one that is down. 0 waits for as long as it takes. */
   readonly timeoutMs?: number;
   /** Gives each row as a list, which spares the driver making a new class of object for each answer. */
@@ -25,125 +24,160 @@ const OUTAGE = /^(?:08|28|3D|53|57|58|25006)/;
 
 export const LOCK_NOT_AVAILABLE = '55P03';
 
+const CAUSES = new Map([
+  ['25006', 'Postgres is read-only.'],
+  ['53100', "Postgres's disk is full."],
+  ['53200', 'Postgres is out of memory.'],
+  ['53300', 'Postgres has too many connections.'],
+  [LOCK_NOT_AVAILABLE, 'Someone keeps a lock on the log in Postgres.'],
+]);
+
 function classify(error: unknown): unknown {
   const answered = error instanceof Fault || (error instanceof pg.DatabaseError && !OUTAGE.test(error.code ?? ''));
   return answered ? error : unavailable(error);
 }
 
+/** The server's own words may name hosts and files, so they are passed on only from Earmark's functions (57E…). */
 export function unavailable(error: unknown): Fault {
-  const fault = new Fault(
-    'ledger_unavailable',
-    'Postgres is not answering. Nothing is acknowledged: send the request again.',
-  );
+  const { code = '', message } = error instanceof pg.DatabaseError ? error : {};
+  const cause = code.startsWith('57E') ? message : (CAUSES.get(code) ?? 'Postgres is not answering.');
+  const fault = new Fault('ledger_unavailable', `${cause} Nothing is acknowledged: send the request again.`);
   fault.cause = error;
   return fault;
 }
 
-async function run<Row extends object>(
-  on: pg.Pool | pg.PoolClient,
-  text: string,
-  values: unknown[] | undefined,
-  options: QueryOptions,
-): Promise<Row[]> {
-  const config = { text, values, name: options.name, rowMode: options.rowMode, query_timeout: options.timeoutMs };
-  try {
-    return (await on.query<Row>(config as pg.QueryConfig)).rows;
-  } catch (error) {
-    throw classify(error);
+const ENTER = `call earmark.enter('${MIGRATIONS.length}')`;
+
+/** A statement behind a call of `earmark.enter`. One Sync follows both, which makes them one transaction and one round trip. */
+class EnteredQuery extends pg.Query {
+  // @ts-expect-error The driver's types call this method a property.
+  override submit(connection: pg.Connection): void {
+    connection.stream.cork();
+    connection.parse({ name: '', text: ENTER, types: [] }, true);
+    connection.bind({}, true);
+    connection.execute({}, true);
+    // @ts-expect-error As above.
+    super.submit(connection);
+    connection.stream.uncork();
   }
 }
 
 /**
- * Whatever the server's defaults: commits wait for the disk, each statement of the append sees the latest commits, and
- * a node that vanishes leaves no lock behind.
+ * Like `earmark.enter`, for a transaction of many statements. None of this takes a snapshot. If the node vanishes, the
+ * server ends the transaction and so frees its locks, also where a pooler keeps the connection open.
  */
-const SESSION_SETTINGS = `
-  select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off';
-  set default_transaction_isolation = 'read committed'; set jit = off;
-  set tcp_keepalives_idle = 10; set tcp_keepalives_interval = 5; set tcp_keepalives_count = 3; set tcp_user_timeout = '25s'`;
+const SETTINGS = `set local earmark.version = '${MIGRATIONS.length}'; set local jit = off;
+  set local idle_in_transaction_session_timeout = '25s'; set local tcp_user_timeout = '25s'`;
+const SIGN_OF_LIFE_MS = 5000;
 
-/** A pool of connections that outlives the loss of any of them. `bigint` and `numeric` columns arrive as strings. */
+const BEGIN_WRITING = `begin isolation level read committed; ${SETTINGS};
+  select set_config('synchronous_commit', 'on', true) where current_setting('synchronous_commit') = 'off'`;
+
+/**
+ * A pool of connections that outlives the loss of any of them. `bigint` and `numeric` columns arrive as strings.
+ * Nothing is kept in a session from one transaction to the next, so a pooler may swap sessions between any two.
+ */
 export class Database implements Queryable {
-  private readonly pool: pg.Pool;
-  /** A session's job queries through the pool too, so sessions that filled it would all wait for each other. */
-  private readonly sessions: Semaphore;
+  /** One for each way to connect. The first is the one that worked last. */
+  private pools: pg.Pool[];
   /** Rises whenever a connection is lost, after which the server may be a different one. */
   losses = 0;
 
   constructor(url: string, logger: Logger, size = 10) {
-    this.sessions = new Semaphore(Math.ceil(size / 3), 'policy changes, adjustments or recounts');
-    this.pool = new pg.Pool({
-      connectionString: url,
-      max: size,
-      min: Math.min(size, 2),
-      connectionTimeoutMillis: QUICK_TIMEOUT_MS,
-      keepAlive: true,
-      // A new connection has to plan everything again.
-      idleTimeoutMillis: 120_000,
-      application_name: 'earmark',
-      onConnect: (client) =>
-        client.query({ text: SESSION_SETTINGS, query_timeout: QUICK_TIMEOUT_MS } as pg.QueryConfig),
-    });
-    this.pool.on('connect', (client) => client.on('error', () => this.losses++));
-    this.pool.on('release', (error) => error instanceof Error && this.losses++);
-    this.pool.on('error', (error) => logger.warn({ cause: error.message }, 'lost a connection to Postgres'));
+    this.pools = waysToConnect(url).map((way) =>
+      new pg.Pool({
+        ...way,
+        max: size,
+        min: Math.min(size, 2),
+        connectionTimeoutMillis: QUICK_TIMEOUT_MS,
+        keepAlive: true,
+        // A new connection has to plan everything again.
+        idleTimeoutMillis: 120_000,
+        application_name: 'earmark',
+      })
+        .on('connect', (client) => client.on('error', () => this.losses++))
+        .on('release', (error) => error instanceof Error && this.losses++)
+        .on('error', (error) => logger.warn({ cause: error.message }, 'lost a connection to Postgres')),
+    );
   }
 
-  query<Row extends object>(text: string, values?: unknown[], options?: QueryOptions): Promise<Row[]> {
-    return run(this.pool, text, values, { timeoutMs: DEFAULT_TIMEOUT_MS, ...options });
-  }
-
-  /** A connection for one long job, with no time limit by default. Its locks and temporary tables end with it. */
-  session<Result>(job: (session: Queryable) => Promise<Result>): Promise<Result> {
-    return this.sessions.run(async () => {
-      const client = await this.pool.connect().catch((error: unknown) => Promise.reject(classify(error)));
-      try {
-        return await job({ query: (text, values, options = {}) => run(client, text, values, options) });
-      } finally {
-        client.release(true);
-      }
+  /** Runs one statement in a transaction of its own. */
+  async query<Row extends object>(text: string, values?: unknown[], options?: QueryOptions): Promise<Row[]> {
+    const client = await this.connect();
+    return new Promise((resolve, reject) => {
+      const config = { text, values, rowMode: options?.rowMode, queryMode: 'extended' };
+      const query = new EnteredQuery(config, (error, results) => {
+        client.release(error);
+        if (error) reject(classify(error) as Error);
+        else resolve((results as unknown as [unknown, pg.QueryResult<Row>])[1].rows);
+      });
+      client.query(Object.assign(query, { query_timeout: options?.timeoutMs ?? DEFAULT_TIMEOUT_MS }));
     });
   }
 
-  /** Runs the job in a transaction in which every statement sees the same moment. The connection is used again. */
-  async snapshot<Result>(job: (snapshot: Queryable) => Promise<Result>): Promise<Result> {
-    const client = await this.pool.connect().catch((error: unknown) => Promise.reject(classify(error)));
-    const snapshot: Queryable = {
-      query: (text, values, options) => run(client, text, values, { timeoutMs: DEFAULT_TIMEOUT_MS, ...options }),
-    };
-    let failed = true;
+  /** Runs the job in a transaction, with no time limit by default. It keeps a connection, so the job should need no other. */
+  transaction<Result>(job: (transaction: Queryable) => Promise<Result>): Promise<Result> {
+    return this.within(BEGIN_WRITING, 0, job);
+  }
+
+  /** Runs the job in a transaction in which every statement sees the same moment. */
+  snapshot<Result>(job: (snapshot: Queryable) => Promise<Result>): Promise<Result> {
+    return this.within(`begin isolation level repeatable read; ${SETTINGS}`, DEFAULT_TIMEOUT_MS, job);
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.pools.map((pool) => pool.end()));
+  }
+
+  private async connect(): Promise<pg.PoolClient> {
+    const [usual, other] = this.pools as [pg.Pool, pg.Pool?];
     try {
-      const result = await transaction(snapshot, () => job(snapshot), 'isolation level repeatable read');
-      failed = false;
-      return result;
-    } finally {
-      client.release(failed);
+      return await usual.connect();
+    } catch (error) {
+      if (!other || !wasTurnedDown(error)) throw classify(error);
+      // A server without TLS says no more than that, so then the other way's error is the one to show.
+      const client = await other.connect().catch((second: unknown) => {
+        throw classify(second instanceof pg.DatabaseError ? second : error);
+      });
+      this.pools = [other, usual];
+      return client;
     }
   }
 
-  close(): Promise<void> {
-    return this.pool.end();
+  private async within<Result>(
+    begin: string,
+    defaultTimeoutMs: number,
+    job: (transaction: Queryable) => Promise<Result>,
+  ): Promise<Result> {
+    const client = await this.connect();
+    let running = 0;
+    const query: Queryable['query'] = async <Row extends object>(
+      text: string,
+      values?: unknown[],
+      { rowMode, timeoutMs = defaultTimeoutMs }: QueryOptions = {},
+    ) => {
+      running++;
+      try {
+        return (await client.query<Row>({ text, values, rowMode, query_timeout: timeoutMs } as pg.QueryConfig)).rows;
+      } catch (error) {
+        throw classify(error);
+      } finally {
+        running--;
+      }
+    };
+    const signOfLife = setInterval(() => running === 0 && void query('select').catch(() => undefined), SIGN_OF_LIFE_MS);
+    let ended = true;
+    try {
+      await query(begin, [], { timeoutMs: DEFAULT_TIMEOUT_MS });
+      const result = await job({ query });
+      await query('commit');
+      return result;
+    } catch (error) {
+      await query('rollback', [], { timeoutMs: QUICK_TIMEOUT_MS }).catch(() => (ended = false));
+      throw error;
+    } finally {
+      clearInterval(signOfLife);
+      client.release(!ended);
+    }
   }
-}
-
-/** Runs the job in a transaction on a session. */
-export async function transaction<Result>(session: Queryable, job: () => Promise<Result>, mode = ''): Promise<Result> {
-  await session.query(`begin ${mode}`);
-  try {
-    const result = await job();
-    await session.query('commit');
-    return result;
-  } catch (error) {
-    await session.query('rollback', [], { timeoutMs: QUICK_TIMEOUT_MS }).catch(() => undefined);
-    throw error;
-  }
-}
-
-export type Pages<Row> = AsyncGenerator<Row[]>;
-
-/** Reads a query's rows through a cursor, 1,000 at a time, with no transaction left open. */
-export async function* readPages<Row extends object>(session: Queryable, query: string): Pages<Row> {
-  await session.query(`declare pages cursor with hold for ${query}`);
-  for (let rows; (rows = await session.query<Row>('fetch 1000 from pages')).length > 0;) yield rows;
-  await session.query('close pages');
 }

@@ -7,7 +7,7 @@ export const ROLL_UP = 'select earmark.roll_up($1, $2, $3, $4, $5)';
 
 /** Brings `earmark.open_reservations` from one position to another, and moves its reader with it. */
 export async function trackReservations(database: Queryable, after: number, to: number): Promise<void> {
-  await database.query('select earmark.track_reservations($1, $2)', [after, to], { name: 'track-reservations' });
+  await database.query('select earmark.track_reservations($1, $2)', [after, to]);
 }
 
 export interface OpenReservation {
@@ -29,6 +29,5 @@ export function readExpiring(
      where expires_at_ms between $1 and $4 and (expires_at_ms, tenant_id, operation_id) > ($1, $2, $3)
      order by expires_at_ms, tenant_id, operation_id limit $5`,
     [after.expiresAtMs, after.tenantId, after.operationId, untilMs, limit],
-    { name: 'due-reservations' },
   );
 }

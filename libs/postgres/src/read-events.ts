@@ -117,7 +117,7 @@ export async function readLedgerState(database: Queryable): Promise<LedgerState>
        date_part('epoch', clock_timestamp()) * 1000 as "nowMs"
      from earmark.ledger`,
     [],
-    { name: 'ledger-state', timeoutMs: QUICK_TIMEOUT_MS },
+    { timeoutMs: QUICK_TIMEOUT_MS },
   );
   return rows[0] as LedgerState;
 }

@@ -21,7 +21,7 @@ export function takeLeases(
        where l.holder = excluded.holder or l.expires_at < now() or l.expires_at > excluded.expires_at + interval '1 minute'
      returning name, earmark.reader_position(name)::float8 as position, earmark.head()::float8 as head`,
     [holder, names, leaseMs],
-    { name: 'take-leases', timeoutMs: QUICK_TIMEOUT_MS },
+    { timeoutMs: QUICK_TIMEOUT_MS },
   );
 }
 
@@ -45,13 +45,13 @@ export function readerPositions(database: Queryable, names?: readonly string[]):
        select name::text from earmark.readers where name in (table led) or not exists (table led) order by name
      ))) name`,
     [names],
-    { name: 'reader-positions', timeoutMs: QUICK_TIMEOUT_MS },
+    { timeoutMs: QUICK_TIMEOUT_MS },
   );
 }
 
 /** Does nothing unless the reader is still at `after`. */
 export async function advanceReader(database: Queryable, name: string, after: number, to: number): Promise<void> {
-  await database.query('select earmark.advance_reader($1, $2, $3)', [name, after, to], { name: 'advance-reader' });
+  await database.query('select earmark.advance_reader($1, $2, $3)', [name, after, to]);
 }
 
 /** Makes a reader go on after the position. A step that is under way does not undo this. */

@@ -1,36 +1,38 @@
 import type { EventRow } from '#contracts/upcast';
-import { type Queryable, transaction } from './database.js';
+import type { Queryable } from './database.js';
 import { insertRows } from './event-rows.js';
 import { type LedgerState, readLedgerState } from './read-events.js';
 
-/** Writes to the log outside the append: all or nothing, while nobody else appends. */
-export function repairing<Result>(session: Queryable, job: (state: LedgerState) => Promise<Result>): Promise<Result> {
-  return transaction(session, async () => {
-    await session.query('select earmark.lock_log()');
-    return job(await readLedgerState(session));
-  });
+/** For writing to the log outside the append: nobody else appends until the transaction ends. */
+export async function lockLog(transaction: Queryable): Promise<LedgerState> {
+  await transaction.query('select earmark.lock_log()');
+  return readLedgerState(transaction);
 }
 
 /** Every cap stays closed until a replay has counted the events that were written outside the append. */
-export async function markIncomplete(session: Queryable): Promise<void> {
-  await session.query("delete from earmark.totals where counter = ''");
+export async function markIncomplete(transaction: Queryable): Promise<void> {
+  await transaction.query("delete from earmark.totals where counter = ''");
 }
 
 export async function setLedger(
-  session: Queryable,
+  transaction: Queryable,
   { id, epoch, lostPosition }: Pick<LedgerState, 'id' | 'epoch' | 'lostPosition'>,
 ): Promise<void> {
-  await session.query('update earmark.ledger set id = $1, epoch = $2, lost_position = $3', [id, epoch, lostPosition]);
+  await transaction.query('update earmark.ledger set id = $1, epoch = $2, lost_position = $3', [
+    id,
+    epoch,
+    lostPosition,
+  ]);
 }
 
 /** Empties a ledger that has only what a first start writes. False, with nothing changed, if it has more. */
-export async function clearUnused(session: Queryable): Promise<boolean> {
-  const used = await session.query(
+export async function clearUnused(transaction: Queryable): Promise<boolean> {
+  const used = await transaction.query(
     `select from earmark.events where type <> 'CountingStarted'
        and (type not in ('PolicyChanged', 'KeyCreated') or data ->> 'author' <> 'earmark') limit 1`,
   );
   if (used.length > 0) return false;
-  await session.query(`do $$ begin
+  await transaction.query(`do $$ begin
     if earmark.head() > 0 then
       alter table earmark.events disable trigger append_only;
       delete from earmark.events;
@@ -43,21 +45,21 @@ export async function clearUnused(session: Queryable): Promise<boolean> {
 
 /** Inserts a whole log into an empty table. Each page is inserted while the next one is read. */
 export async function loadLog(
-  session: Queryable,
+  transaction: Queryable,
   pages: AsyncIterable<EventRow[]>,
   progress: (position: number) => void,
 ): Promise<void> {
   let inserting = Promise.resolve();
   for await (const rows of pages) {
     await inserting;
-    inserting = insertRows(session, rows);
+    inserting = insertRows(transaction, rows);
     // Reading the next page may fail first, and then nobody awaits this.
     inserting.catch(() => undefined);
     const last = rows.at(-1);
     if (last) progress(last.position);
   }
   await inserting;
-  await session.query('analyze earmark.events');
+  await transaction.query('analyze earmark.events');
 }
 
 /** What two copies of one event agree on. A copy may lack a key's hash. */
@@ -66,26 +68,26 @@ const identity = (
 ): string => `(${row}.type, ${row}.tenant_id, ${row}.operation_id, ${row}.version, ${row}.time,
   case when ${row}.type = 'KeyCreated' then (${row}.data::jsonb - 'hash')::text else ${row}.data::text end)`;
 
-/** Copies of events, in any order and with repeats, gathered in a session's temporary table to be put back in the log. */
+/** Copies of events, in any order and with repeats, gathered in a transaction's temporary table to be put back in the log. */
 export class Copies {
-  private constructor(private readonly session: Queryable) {}
+  private constructor(private readonly transaction: Queryable) {}
 
-  static async open(session: Queryable): Promise<Copies> {
-    await session.query('create temporary table copies (like earmark.events, epoch bigint)');
-    return new Copies(session);
+  static async open(transaction: Queryable): Promise<Copies> {
+    await transaction.query('create temporary table copies (like earmark.events, epoch bigint) on commit drop');
+    return new Copies(transaction);
   }
 
   /** `epoch` is the one in which the copies were made. */
   async add(epoch: number, rows: readonly EventRow[]): Promise<void> {
     if (rows.length === 0) return;
-    await this.session.query(`alter table copies alter epoch set default ${Math.trunc(epoch)}`);
-    await insertRows(this.session, rows, 'copies');
+    await this.transaction.query(`alter table copies alter epoch set default ${Math.trunc(epoch)}`);
+    await insertRows(this.transaction, rows, 'copies');
   }
 
   /** Drops the copies of events that an attestation gave up. Gives the epoch of the last attestation, or 0. */
   async dropAbandoned(): Promise<number> {
-    await this.session.query('create index on copies (position); analyze copies');
-    const [row] = await this.session.query<{ epoch: number }>(
+    await this.transaction.query('create index on copies (position); analyze copies');
+    const [row] = await this.transaction.query<{ epoch: number }>(
       `with attested as (
          select position, (data ->> 'epoch')::bigint as epoch from (
            select position, data from copies where type = 'Attested' union all
@@ -100,7 +102,7 @@ export class Copies {
 
   /** The first position at which a copy differs from the log, or from another copy. */
   async firstDisagreement(): Promise<number | undefined> {
-    const [row] = await this.session.query<{ position: number | null }>(
+    const [row] = await this.transaction.query<{ position: number | null }>(
       `select least(
          (select min(position) from copies c join earmark.events e using (position) where ${identity('c')} <> ${identity('e')}),
          (select min(position) from copies c join copies d using (position) where c.ctid < d.ctid and ${identity('c')} <> ${identity('d')})
@@ -111,7 +113,7 @@ export class Copies {
 
   /** Appends the copies that follow the head without a gap. Gives the new head, and the highest position copied. */
   async putBack(head: number): Promise<{ reached: number; highest: number }> {
-    const [row] = await this.session.query<{ reached: number; highest: number }>(
+    const [row] = await this.transaction.query<{ reached: number; highest: number }>(
       `with put as (
          insert into earmark.events
          select position, time, version, schema_version, type, tenant_id, operation_id, data from (

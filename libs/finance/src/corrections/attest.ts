@@ -15,7 +15,7 @@ import type { Ledger } from '#ledger/ledger';
 import { loadControl } from '#ledger/log';
 import { insertRows } from '#postgres/event-rows';
 import { scanControlEvents } from '#postgres/read-events';
-import { markIncomplete, repairing, setLedger } from '#postgres/repair';
+import { lockLog, markIncomplete, setLedger } from '#postgres/repair';
 import type { Repair } from '#ledger/recovery/restore';
 import { timeWithin } from '../utc-calendar.js';
 import { readHighWaterMarks, highestPosition, unseenEpoch } from '#ledger/recovery/high-water-marks';
@@ -56,57 +56,55 @@ export async function attest(ledger: Ledger, given: Attestation, kafka?: Kafka):
   if (misdated) throw invalid({ field: 'time', message: `${misdated.time} must be between 1970 and now` });
   const ledgerId = ledger.log.id;
   const { seen, unreachable } = await readHighWaterMarks(ledger, ledgerId, kafka);
-  return ledger.database.session((session) =>
-    repairing(session, async (state) => {
-      const { head } = state;
-      if (state.id !== ledgerId)
-        throw new Fault('conflict', 'The database was replaced meanwhile. Nothing was changed.');
-      const control = await loadControl(session, head);
-      const highestSeen = Math.max(highestPosition(seen, control.attestedEpoch), state.lostPosition ?? 0);
-      const done = { ledger_id: ledgerId, lost_position: null, unheard: unreachable };
-      if (state.lostPosition === null && highestSeen <= head) {
-        for await (const { events } of scanControlEvents(session, 0, head))
-          if (events.some((event) => event.type === 'Attested' && event.data.fingerprint === fingerprint))
-            return { ...done, events_added: 0, position: head };
-      }
-      const epoch = unseenEpoch([state, ...seen], state.nowMs);
-      const cost = formatMoney(spend.reduce((sum, entry) => sum + amountOf(entry.usage, 'cost'), 0n));
-      const attested: NewEvent = {
-        type: 'Attested',
-        tenantId: PLATFORM,
-        operationId: CONTROL_STREAM,
-        version: control.version + 1,
-        timeMs,
-        data: { fingerprint, author, evidence, cost, lost_position: highestSeen > head ? highestSeen : null, epoch },
-      };
-      const adjustments = spend
-        .filter((entry) => !isZero(entry.usage))
-        .map((entry, index): NewEvent => {
-          const usedAtMs = usedAt(entry.time, timeMs);
-          const adjustmentId = `attest-${epoch}-${index + 1}`;
-          return {
-            type: 'Adjusted',
-            tenantId: entry.tenant_id,
-            operationId: privateStream('adjust', 'attest', adjustmentId),
-            version: 1,
-            timeMs,
-            data: {
-              author,
-              reason: evidence,
-              adjustment_id: adjustmentId,
-              kind: 'attest',
-              attributes: withProvider(entry.attributes, control.prices, usedAtMs),
-              usage: entry.usage,
-              used_at_ms: usedAtMs,
-              moves_budgets: true,
-            },
-          };
-        });
-      const rows = [attested, ...adjustments].map((event, index) => rowOf(event, head + index + 1));
-      await insertRows(session, rows);
-      await setLedger(session, { id: ledgerId, epoch, lostPosition: null });
-      await markIncomplete(session);
-      return { ...done, events_added: rows.length, position: head + rows.length };
-    }),
-  );
+  return ledger.database.transaction(async (transaction) => {
+    const state = await lockLog(transaction);
+    const { head } = state;
+    if (state.id !== ledgerId) throw new Fault('conflict', 'The database was replaced meanwhile. Nothing was changed.');
+    const control = await loadControl(transaction, head);
+    const highestSeen = Math.max(highestPosition(seen, control.attestedEpoch), state.lostPosition ?? 0);
+    const done = { ledger_id: ledgerId, lost_position: null, unheard: unreachable };
+    if (state.lostPosition === null && highestSeen <= head) {
+      for await (const { events } of scanControlEvents(transaction, 0, head))
+        if (events.some((event) => event.type === 'Attested' && event.data.fingerprint === fingerprint))
+          return { ...done, events_added: 0, position: head };
+    }
+    const epoch = unseenEpoch([state, ...seen], state.nowMs);
+    const cost = formatMoney(spend.reduce((sum, entry) => sum + amountOf(entry.usage, 'cost'), 0n));
+    const attested: NewEvent = {
+      type: 'Attested',
+      tenantId: PLATFORM,
+      operationId: CONTROL_STREAM,
+      version: control.version + 1,
+      timeMs,
+      data: { fingerprint, author, evidence, cost, lost_position: highestSeen > head ? highestSeen : null, epoch },
+    };
+    const adjustments = spend
+      .filter((entry) => !isZero(entry.usage))
+      .map((entry, index): NewEvent => {
+        const usedAtMs = usedAt(entry.time, timeMs);
+        const adjustmentId = `attest-${epoch}-${index + 1}`;
+        return {
+          type: 'Adjusted',
+          tenantId: entry.tenant_id,
+          operationId: privateStream('adjust', 'attest', adjustmentId),
+          version: 1,
+          timeMs,
+          data: {
+            author,
+            reason: evidence,
+            adjustment_id: adjustmentId,
+            kind: 'attest',
+            attributes: withProvider(entry.attributes, control.prices, usedAtMs),
+            usage: entry.usage,
+            used_at_ms: usedAtMs,
+            moves_budgets: true,
+          },
+        };
+      });
+    const rows = [attested, ...adjustments].map((event, index) => rowOf(event, head + index + 1));
+    await insertRows(transaction, rows);
+    await setLedger(transaction, { id: ledgerId, epoch, lostPosition: null });
+    await markIncomplete(transaction);
+    return { ...done, events_added: rows.length, position: head + rows.length };
+  });
 }

@@ -4,7 +4,7 @@ import { SEPARATOR } from '#contracts/text';
 import type { Caller } from '#domain/policy/caller';
 import { digest } from '#domain/digest';
 import type { Ledger } from '#ledger/ledger';
-import { withCorrectionsLock } from '#postgres/adjustments';
+import { CORRECTIONS_LOCK } from '#postgres/long-job';
 import { postAll, type Posting } from './adjustments.js';
 import { type LeftAlone, type Slot, type PriceChanges, scanPriceChanges } from './price-changes.js';
 import { sum } from '../shares.js';
@@ -83,6 +83,6 @@ async function run(ledger: Ledger, caller: Caller, request: RepriceBody): Promis
 /** Prices a range of days again under the current policy. What earlier runs posted counts, so a repeat changes nothing. */
 export function reprice(ledger: Ledger, caller: Caller, request: RepriceBody): Promise<Repricing> {
   return request.apply
-    ? withCorrectionsLock(ledger.database, () => run(ledger, caller, request))
+    ? ledger.longJobs.run(CORRECTIONS_LOCK, () => run(ledger, caller, request))
     : run(ledger, caller, request);
 }

@@ -8,7 +8,7 @@ import { digest } from '#domain/digest';
 import { DAY_MS } from '#domain/limits/window';
 import type { Ledger } from '#ledger/ledger';
 import { BEFORE_BOOKS } from '../bills/bill-entry.js';
-import { withCorrectionsLock } from '#postgres/adjustments';
+import { CORRECTIONS_LOCK } from '#postgres/long-job';
 import { postAll, type Posting } from '../corrections/adjustments.js';
 import { readLedgerSpend } from './ledger-spend.js';
 import { type Comparison, costOf, type Part, type AdjustmentDetails, usageOf } from './comparison.js';
@@ -132,6 +132,6 @@ async function compare(ledger: Ledger, caller: Caller, request: ReconcileBody): 
 export function reconcile(ledger: Ledger, caller: Caller, request: ReconcileBody): Promise<Reconciliation> {
   requireAllPages(request.bills);
   return request.apply
-    ? withCorrectionsLock(ledger.database, () => compare(ledger, caller, request))
+    ? ledger.longJobs.run(CORRECTIONS_LOCK, () => compare(ledger, caller, request))
     : compare(ledger, caller, request);
 }

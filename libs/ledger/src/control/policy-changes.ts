@@ -8,8 +8,8 @@ import { diffPolicy } from '#domain/policy/policy-diff';
 import type { Rule } from '#domain/policy/rule';
 import { isDurable } from '#domain/limits/shape';
 import { compileTenant, platformRules } from '#domain/policy/tenant';
-import type { Database, Queryable } from '#postgres/database';
-import { lockShapes } from '#postgres/shape-lock';
+import type { Database } from '#postgres/database';
+import { type LongJob, type LongJobs, shapesLock } from '#postgres/long-job';
 import { TotalsSnapshot } from '#postgres/totals-snapshot';
 import type { ControlFact, Log } from '../log.js';
 import { recount } from '../verify/recount.js';
@@ -97,7 +97,7 @@ function countingFacts(rules: ReadonlyMap<string, Rule[]>): ControlFact[] {
 async function fillFromHistory(
   log: Log,
   database: Database,
-  session: Queryable,
+  job: LongJob,
   proposal: Proposal,
   tenantId?: string,
 ): Promise<void> {
@@ -107,7 +107,7 @@ async function fillFromHistory(
   await log.changeControl(() => facts);
   const shapes = new Map([...rules].map(([owner, coming]) => [owner, coming.map(({ shape }) => shape)]));
   const shapeIds = new Set([...shapes.values()].flat().map(({ id }) => id));
-  const snapshot = await TotalsSnapshot.open(session, [...shapeIds], tenantId);
+  const snapshot = await TotalsSnapshot.open(job, [...shapeIds], tenantId);
   const shapesOf = (owner: string): Rule['shape'][] => shapes.get(owner) ?? shapes.get(PLATFORM) ?? [];
   for await (const shortfalls of recount(database, snapshot, { shapesOf, tenantId }))
     await snapshot.correct(shortfalls);
@@ -116,15 +116,15 @@ async function fillFromHistory(
 /** Writes each owner's part, and gives the version that they have. */
 async function enforce(
   log: Log,
-  session: Queryable,
+  job: LongJob,
   parts: ReadonlyMap<string, Part>,
   author: string,
   versionOf: (control: Control) => number,
 ): Promise<number> {
   let version = 0;
   await log.changeControl(async (control) => {
-    // The lock ends with its connection, and without it another change may have stopped the counting.
-    await session.query('select');
+    // Without the lock, another change may have stopped the counting.
+    await job.confirm();
     version = versionOf(control);
     return [...parts].map(([owner, policy = null]) => ({
       owner,
@@ -142,6 +142,7 @@ export class PolicyService {
   constructor(
     private readonly log: Log,
     private readonly database: Database,
+    private readonly longJobs: LongJobs,
   ) {}
 
   read(): { policy_version: number; policy: Policy } {
@@ -173,14 +174,13 @@ export class PolicyService {
   async upgrade(): Promise<void> {
     const { log, database } = this;
     if (log.control.edition >= EDITION) return;
-    await database.session(async (session) => {
-      await lockShapes(session);
+    await this.longJobs.run(shapesLock(), async (job) => {
       await log.sync();
       if (log.control.edition >= EDITION) return;
       const proposal = unchanged(log.control);
-      await fillFromHistory(log, database, session, proposal);
+      await fillFromHistory(log, database, job, proposal);
       const version = log.control.policyVersionOf(PLATFORM);
-      await enforce(log, session, new Map([[PLATFORM, proposal.shared]]), 'earmark', () => version);
+      await enforce(log, job, new Map([[PLATFORM, proposal.shared]]), 'earmark', () => version);
     });
   }
 
@@ -192,8 +192,7 @@ export class PolicyService {
     const version = (): number =>
       tenantId === undefined ? log.control.policyVersion : log.control.policyVersionOf(tenantId);
     if (!dryRun) await this.upgrade();
-    return database.session(async (session) => {
-      if (!dryRun) await lockShapes(session, tenantId);
+    return this.longJobs.run(dryRun ? undefined : shapesLock(tenantId), async (job) => {
       await log.sync();
       if (ifVersion !== undefined && ifVersion !== version()) {
         throw new Fault('version_mismatch', `If-Match: the policy is at version ${version()}, not ${ifVersion}`);
@@ -209,8 +208,8 @@ export class PolicyService {
         });
       }
       if (dryRun || changes.length === 0) return { policy_version: version(), changes };
-      await fillFromHistory(log, database, session, proposal, tenantId);
-      const policyVersion = await enforce(log, session, written, author, (control) => control.policyVersion + 1);
+      await fillFromHistory(log, database, job, proposal, tenantId);
+      const policyVersion = await enforce(log, job, written, author, (control) => control.policyVersion + 1);
       return { policy_version: policyVersion, changes };
     });
   }

@@ -53,7 +53,6 @@ export function rollupReader(database: Queryable): LogReader {
         if (rollup.size >= MAX_GROUPS || stopping.aborted) break;
       }
       await database.query(ROLL_UP, [after, reached, ...(await takeRows(rollup, reached, restMs)), restMs], {
-        name: 'roll-up',
         timeoutMs: after <= 0 ? 0 : 30_000,
       });
       return reached;

@@ -5,7 +5,7 @@ import { readRelayed } from '#kafka/event-records';
 import type { Kafka } from '#kafka/kafka';
 import type { Ledger } from '../ledger.js';
 import { type LedgerState, readLedgerState } from '#postgres/read-events';
-import { Copies, markIncomplete, repairing, setLedger } from '#postgres/repair';
+import { Copies, lockLog, markIncomplete, setLedger } from '#postgres/repair';
 import type { HighWaterMark } from '#redis/counters';
 import { readExport } from '../archive/read-export.js';
 import type { Repair } from './restore.js';
@@ -66,8 +66,8 @@ export async function recover(ledger: Ledger, { input, kafka, progress }: Recove
       'invalid_request',
       'There is nothing to recover from: name an export, or set EARMARK_KAFKA_BROKERS.',
     );
-  return ledger.database.session(async (session) => {
-    const copies = await Copies.open(session);
+  return ledger.database.transaction(async (transaction) => {
+    const copies = await Copies.open(transaction);
     const marksByEpoch = new Map<number, number>();
     let eventsRead = 0;
     for await (const { epoch, position, rows } of pages) {
@@ -81,27 +81,26 @@ export async function recover(ledger: Ledger, { input, kafka, progress }: Recove
     const { seen, unreachable: unheard } = await readHighWaterMarks(ledger, before.id, kafka);
     seen.push(...[...marksByEpoch].map(([epoch, position]) => ({ epoch, position })));
 
-    return repairing(session, async (state) => {
-      const { id, head } = state;
-      if (id !== before.id) throw new Fault('conflict', 'The database was replaced meanwhile. Nothing was changed.');
-      const attestedEpoch = await copies.dropAbandoned();
-      const differs = await copies.firstDisagreement();
-      if (differs !== undefined) {
-        const detail = `${input ? 'The export' : 'Kafka'} has another event at position ${differs} than the ledger or an earlier copy, so it is of another history. Nothing was changed.`;
-        throw new Fault('conflict', detail);
-      }
-      const { reached, highest } = await copies.putBack(head);
-      requireSameHistory(seen, {
-        epoch: Math.max(state.epoch, attestedEpoch, ...marksByEpoch.keys()),
-        position: reached,
-      });
-      const highestSeen = Math.max(highestPosition(seen, attestedEpoch), highest, state.lostPosition ?? 0);
-      const lostPosition = highestSeen > reached ? highestSeen : null;
-      const isBehind = reached > head || state.lostPosition !== null || seen.some(({ epoch }) => epoch > state.epoch);
-      const epoch = isBehind && lostPosition === null ? unseenEpoch([state, ...seen], state.nowMs) : state.epoch;
-      await setLedger(session, { id, epoch, lostPosition });
-      if (reached > head) await markIncomplete(session);
-      return { ledger_id: id, events_added: reached - head, position: reached, lost_position: lostPosition, unheard };
+    const state = await lockLog(transaction);
+    const { id, head } = state;
+    if (id !== before.id) throw new Fault('conflict', 'The database was replaced meanwhile. Nothing was changed.');
+    const attestedEpoch = await copies.dropAbandoned();
+    const differs = await copies.firstDisagreement();
+    if (differs !== undefined) {
+      const detail = `${input ? 'The export' : 'Kafka'} has another event at position ${differs} than the ledger or an earlier copy, so it is of another history. Nothing was changed.`;
+      throw new Fault('conflict', detail);
+    }
+    const { reached, highest } = await copies.putBack(head);
+    requireSameHistory(seen, {
+      epoch: Math.max(state.epoch, attestedEpoch, ...marksByEpoch.keys()),
+      position: reached,
     });
+    const highestSeen = Math.max(highestPosition(seen, attestedEpoch), highest, state.lostPosition ?? 0);
+    const lostPosition = highestSeen > reached ? highestSeen : null;
+    const isBehind = reached > head || state.lostPosition !== null || seen.some(({ epoch }) => epoch > state.epoch);
+    const epoch = isBehind && lostPosition === null ? unseenEpoch([state, ...seen], state.nowMs) : state.epoch;
+    await setLedger(transaction, { id, epoch, lostPosition });
+    if (reached > head) await markIncomplete(transaction);
+    return { ledger_id: id, events_added: reached - head, position: reached, lost_position: lostPosition, unheard };
   });
 }

@@ -3,7 +3,7 @@ import { Fault } from '#contracts/problem';
 import type { Kafka } from '#kafka/kafka';
 import type { Ledger } from '../ledger.js';
 import { loadControl } from '../log.js';
-import { clearUnused, loadLog, markIncomplete, repairing, setLedger } from '#postgres/repair';
+import { clearUnused, loadLog, lockLog, markIncomplete, setLedger } from '#postgres/repair';
 import { readExport } from '../archive/read-export.js';
 import { readHighWaterMarks, highestPosition, requireSameHistory, unseenEpoch } from './high-water-marks.js';
 
@@ -40,22 +40,21 @@ export async function restore(
   const id = asCopy ? randomBytes(6).toString('hex') : header.ledger_id;
   const { seen, unreachable } = await readHighWaterMarks(ledger, id, kafka);
   requireSameHistory(seen, { epoch: header.epoch, position: head });
-  return ledger.database.session((session) =>
-    repairing(session, async (state) => {
-      if (!(await clearUnused(session)))
-        throw new Fault(
-          'conflict',
-          `The database holds a ledger in use, with ${state.head} events. Restore into an empty one.`,
-        );
-      await loadLog(session, pages, (position) => progress?.(position, head));
-      const { attestedEpoch } = await loadControl(session, head);
-      const highestSeen = Math.max(highestPosition(seen, attestedEpoch), header.lost_position ?? 0);
-      const lostPosition = highestSeen > head ? highestSeen : null;
-      // Redis keeps the position of the latest epoch alone, so a new one would make it forget the loss.
-      const epoch = lostPosition === null ? unseenEpoch([header, state, ...seen], state.nowMs) : header.epoch;
-      await setLedger(session, { id, epoch, lostPosition });
-      await markIncomplete(session);
-      return { ledger_id: id, events_added: head, position: head, lost_position: lostPosition, unheard: unreachable };
-    }),
-  );
+  return ledger.database.transaction(async (transaction) => {
+    const state = await lockLog(transaction);
+    if (!(await clearUnused(transaction)))
+      throw new Fault(
+        'conflict',
+        `The database holds a ledger in use, with ${state.head} events. Restore into an empty one.`,
+      );
+    await loadLog(transaction, pages, (position) => progress?.(position, head));
+    const { attestedEpoch } = await loadControl(transaction, head);
+    const highestSeen = Math.max(highestPosition(seen, attestedEpoch), header.lost_position ?? 0);
+    const lostPosition = highestSeen > head ? highestSeen : null;
+    // Redis keeps the position of the latest epoch alone, so a new one would make it forget the loss.
+    const epoch = lostPosition === null ? unseenEpoch([header, state, ...seen], state.nowMs) : header.epoch;
+    await setLedger(transaction, { id, epoch, lostPosition });
+    await markIncomplete(transaction);
+    return { ledger_id: id, events_added: head, position: head, lost_position: lostPosition, unheard: unreachable };
+  });
 }

@@ -1,5 +1,5 @@
 import { ADD_COUNTED_RESERVATIONS, copyProjection, driftedReservations, ENDED } from '#postgres/projection-drift';
-import type { WriteBehind } from '#postgres/write-behind';
+import type { LongJob } from '#postgres/long-job';
 import { EXPIRY_READER, openReservationsReader } from '../projections/expiry.js';
 import { streamKey } from '../scheduling/request.js';
 import type { Ledger } from '../ledger.js';
@@ -8,21 +8,21 @@ import { readerFindings, rebuilding } from './projection.js';
 
 const check = 'open_reservations';
 
-/** Reservations held in memory before they are flushed to a temporary table. */
+/** Reservations held in memory before they are flushed to a scratch table. */
 const MAX_PENDING = 50_000;
 
 const describeExpiry = (expiresAtMs: number | null): string =>
   expiresAtMs === null ? 'not open' : `open until ${new Date(expiresAtMs).toJSON()}`;
 
 /** Every reservation that is open at the reader's position is listed, with its expiry, and no other. */
-export async function openReservationsVerifier(ledger: Ledger, session: WriteBehind): Promise<Verifier> {
-  const at = await copyProjection(session, EXPIRY_READER, ['open_reservations']);
+export async function openReservationsVerifier(ledger: Ledger, job: LongJob): Promise<Verifier> {
+  const at = await copyProjection(job, EXPIRY_READER, ['open_reservations']);
   const pending = new Map<
     string,
     { tenant_id: string; operation_id: string; expires_at_ms: number; opened: boolean }
   >();
   const flush = async (): Promise<void> => {
-    await session.write(ADD_COUNTED_RESERVATIONS, [JSON.stringify([...pending.values()])]);
+    await job.write(ADD_COUNTED_RESERVATIONS, [job.id, JSON.stringify([...pending.values()])]);
     pending.clear();
   };
   return {
@@ -41,7 +41,7 @@ export async function openReservationsVerifier(ledger: Ledger, session: WriteBeh
     async *findings() {
       await flush();
       yield* readerFindings(check, at);
-      for await (const page of driftedReservations(session))
+      for await (const page of driftedReservations(job))
         for (const { stored, counted, ...id } of page) {
           const difference = `is listed as ${describeExpiry(stored)}, and the log has it ${describeExpiry(counted)}`;
           yield { check, message: `Operation ${id.operation_id} of ${id.tenant_id} ${difference}.`, ...id };

@@ -15,7 +15,7 @@ export interface Recount {
   readonly read?: ((events: readonly StoredEvent[], position: number) => void | Promise<void>) | undefined;
 }
 
-/** Counters held in memory before they are flushed to a temporary table. */
+/** Counters held in memory before they are flushed to a scratch table. */
 const MAX_PENDING = 50_000;
 
 /**

@@ -11,7 +11,7 @@ import {
   LABELS,
 } from '#postgres/projection-drift';
 import { ROLL_UP, ROLLUP_READER } from '#postgres/projections';
-import type { WriteBehind } from '#postgres/write-behind';
+import type { LongJob } from '#postgres/long-job';
 import type { Ledger } from '../ledger.js';
 import { rollupReader, takeRows } from '../projections/rollups.js';
 import type { Verifier, Finding } from './verifier.js';
@@ -19,7 +19,7 @@ import { readerFindings, rebuilding } from './projection.js';
 
 const check = 'rollups';
 
-/** Bounds on what is buffered before it is flushed to a temporary table. */
+/** Bounds on what is buffered before it is flushed to a scratch table. */
 const MAX_GROUPS = 8000;
 const MAX_POSITIONS = 1_000_000;
 
@@ -43,8 +43,8 @@ function sumFinding({ startMs, labels, stored, counted }: DriftedSum): Finding {
 }
 
 /** Compares the rollups with the log up to their reader's position, so a reader's lag is not reported as drift. */
-export async function rollupsVerifier(ledger: Ledger, session: WriteBehind, replaying: boolean): Promise<Verifier> {
-  const at = await copyProjection(session, ROLLUP_READER, ['rollups', 'spend_blocks']);
+export async function rollupsVerifier(ledger: Ledger, job: LongJob, replaying: boolean): Promise<Verifier> {
+  const at = await copyProjection(job, ROLLUP_READER, ['rollups', 'spend_blocks']);
   // If the rollups are empty, a replay builds them during this scan. If a worker gets ahead, these writes are no-ops.
   const building = replaying && at.position <= 0;
   const end = building ? at.head : Math.min(at.position, at.head);
@@ -60,13 +60,13 @@ export async function rollupsVerifier(ledger: Ledger, session: WriteBehind, repl
       flushed = Math.min(position, end);
       const rows = await takeRows(rollup, flushed);
       await (building
-        ? session.write(ROLL_UP, [after, flushed, ...rows, 0])
-        : session.write(ADD_COUNTED_ROLLUPS, rows));
+        ? job.write(ROLL_UP, [after, flushed, ...rows, 0])
+        : job.write(ADD_COUNTED_ROLLUPS, [job.id, ...rows]));
     },
     async *findings() {
       yield* readerFindings(check, at);
-      for await (const sums of driftedSums(session)) yield* sums.map(sumFinding);
-      for await (const blocks of driftedBlocks(session))
+      for await (const sums of driftedSums(job)) yield* sums.map(sumFinding);
+      for await (const blocks of driftedBlocks(job))
         for (const { block } of blocks)
           yield { check, message: `The summary of the block after position ${block * BLOCK_POSITIONS} is wrong.` };
     },

@@ -1,5 +1,5 @@
 import type { StoredEvent } from '#contracts/events';
-import type { WriteBehind } from '#postgres/write-behind';
+import type { LongJob } from '#postgres/long-job';
 import type { Ledger } from '../ledger.js';
 
 /** A way in which a store differs from the log. Other fields say the same as `message`, for programs. */
@@ -20,6 +20,6 @@ export interface Verifier {
 }
 
 /** Runs before the scan's last position is chosen, so the scan reaches any position that it reads. */
-export type OpenVerifier = (ledger: Ledger, session: WriteBehind, replaying: boolean) => Verifier | Promise<Verifier>;
+export type OpenVerifier = (ledger: Ledger, job: LongJob, replaying: boolean) => Verifier | Promise<Verifier>;
 
 export type Progress = (position: number, head: number) => void;

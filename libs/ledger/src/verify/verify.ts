@@ -1,9 +1,7 @@
 import { Fault } from '#contracts/problem';
 import { isDurable, type Shape } from '#domain/limits/shape';
-import { raiseWorkMemory } from '#postgres/projection-drift';
-import { lockShapes } from '#postgres/shape-lock';
+import { type LongJob, shapesLock } from '#postgres/long-job';
 import { markComplete, markRebuilding, TotalsSnapshot } from '#postgres/totals-snapshot';
-import { WriteBehind } from '#postgres/write-behind';
 import type { Verifier, Finding, OpenVerifier, Progress } from './verifier.js';
 import { closesVerifier } from './closes.js';
 import { wrongCopies } from './copies.js';
@@ -68,24 +66,15 @@ async function checkHighWaterMark({ log }: Ledger): Promise<void> {
   });
 }
 
-async function compare(
-  ledger: Ledger,
-  session: WriteBehind,
-  options: VerifyOptions,
-  replaying: boolean,
-): Promise<Report> {
+async function compare(ledger: Ledger, job: LongJob, options: VerifyOptions, replaying: boolean): Promise<Report> {
   const { database, counters } = ledger;
   const { progress } = options;
   const found = new Findings();
-  await raiseWorkMemory(session);
   await checkHighWaterMark(ledger);
-  if (replaying) {
-    await lockShapes(session);
-    await markRebuilding(session);
-  }
+  if (replaying) await markRebuilding(job);
   const verifiers: Verifier[] = [];
-  for (const open of VERIFIERS) verifiers.push(await open(ledger, session, replaying));
-  const snapshot = await TotalsSnapshot.open(session);
+  for (const open of VERIFIERS) verifiers.push(await open(ledger, job, replaying));
+  const snapshot = await TotalsSnapshot.open(job);
   const { head, complete, lostPosition } = snapshot.state;
   if (lostPosition !== null)
     await found.add([{ check: 'trust', message: untrusted().message, lost_position: lostPosition }], false);
@@ -115,7 +104,7 @@ async function compare(
       replaying,
     );
   }
-  if (replaying && !(await markComplete(session)))
+  if (replaying && !(await markComplete(job)))
     throw new Error('Rows of earmark.totals were deleted during the replay. Run it again.');
 
   // Redis's copies are compared with the totals, so that check is skipped while the totals are wrong.
@@ -134,10 +123,10 @@ async function compare(
 
 /** Compares every projection with the log, each at its own position, so live traffic causes no false findings. */
 export function verify(ledger: Ledger, options: VerifyOptions = {}): Promise<Report> {
-  return ledger.database.session((session) => compare(ledger, new WriteBehind(session), options, false));
+  return ledger.longJobs.run(undefined, (job) => compare(ledger, job, options, false));
 }
 
 /** Verifies, and repairs what differs. It is safe under live traffic, and safe to interrupt. */
 export function replay(ledger: Ledger, options: VerifyOptions = {}): Promise<Report> {
-  return ledger.database.session((session) => compare(ledger, new WriteBehind(session), options, true));
+  return ledger.longJobs.run(shapesLock(), (job) => compare(ledger, job, options, true));
 }
