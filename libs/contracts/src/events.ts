@@ -3,6 +3,7 @@ import { type Attributes, type Match } from './attributes.js';
 import { outcome } from './commands.js';
 import { role } from './control.js';
 import type { RuleSpec, SharedPolicy, TenantPolicy } from './policy.js';
+import type { ListedProvider } from './price-list.js';
 import { SEPARATOR } from './text.js';
 import { UPCAST_STEPS } from './upcast-steps.js';
 import { recordedUsage as usage } from './usage.js';
@@ -34,7 +35,7 @@ const line = z.object({
   loose_match: flag.describe('That entry matched only a part of the name, and may be for another model'),
   stated_cost: flag.describe('The cost is the one that the provider stated'),
   unpriced: flag,
-  no_price_for: z.array(z.string()).optional().describe('The counts, tier, speed or region that have no price'),
+  no_price_for: z.array(z.string()).optional().describe('What has no price, where the tokens have one'),
 });
 export type Line = z.infer<typeof line>;
 
@@ -172,6 +173,14 @@ export const eventData = {
     policy: document<SharedPolicy | TenantPolicy>()
       .nullable()
       .describe('The shared part or one tenant; null removes it'),
+  }),
+  PricesUpdated: z.object({
+    author: z.string(),
+    source: z.string(),
+    date: z.string(),
+    providers: z
+      .array(document<ListedProvider>())
+      .describe('Entries that the log did not have. Many take several events'),
   }),
   KeyCreated: z.object({
     key_id: z.string(),

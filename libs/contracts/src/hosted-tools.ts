@@ -12,6 +12,15 @@ export const BILLED_RESOURCES = [
 ] as const;
 export type BilledResource = (typeof BILLED_RESOURCES)[number];
 
+/** Begins the name of a provider's count that Earmark does not know. The rest is the count's field. */
+export const UNKNOWN_COUNT = 'provider:';
+
+const BILLED: ReadonlySet<string> = new Set(BILLED_RESOURCES);
+
+/** Whether a resource costs money even if it has no price. Without a model, the usual names may be the caller's own. */
+export const isBilled = (resource: string, model: string | undefined): boolean =>
+  (model !== undefined && BILLED.has(resource)) || resource.startsWith(UNKNOWN_COUNT);
+
 interface OutputItem {
   readonly type?: unknown;
   readonly status?: unknown;

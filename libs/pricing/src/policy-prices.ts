@@ -1,8 +1,10 @@
 import { parseMoney } from '#contracts/money';
-import type { PriceSpec } from '#contracts/price';
+import { type PriceSpec, type Serving, SERVING_NAMES } from '#contracts/price';
 import { compilePatterns } from '#domain/policy/pattern';
 import { providerId } from '#domain/policy/provider-id';
-import { perMillion, perUnit, type Rate, RateTable, type Rates } from './rate-table.js';
+import { perMillion, perUnit, RateTable, type Rates } from './rate-table.js';
+
+export const POLICY = { source: 'policy' };
 
 export interface Entry {
   readonly spec: PriceSpec;
@@ -12,8 +14,10 @@ export interface Entry {
   readonly units: Rates;
 }
 
-function ratesOf(prices: Record<string, string | undefined> = {}, rate: (money: bigint) => Rate): Rates {
-  return new Map(Object.entries(prices).flatMap(([name, price]) => (price ? [[name, rate(parseMoney(price))]] : [])));
+function ratesOf(prices: Record<string, string | undefined> = {}, rate: typeof perUnit): Rates {
+  return new Map(
+    Object.entries(prices).flatMap(([name, price]) => (price ? [[name, rate(parseMoney(price), POLICY)]] : [])),
+  );
 }
 
 /** A tier keeps the rates that it does not name from the tier below. */
@@ -32,7 +36,8 @@ function entryOf(spec: PriceSpec): Entry {
   return { spec, provider, tables: tablesOf(spec), units: ratesOf(spec.per_unit, perUnit) };
 }
 
-const narrowness = ({ spec }: Entry): number => (spec.provider ? 1 : 0) + (spec.service_tier ? 2 : 0);
+const settingsOf = ({ spec }: Entry): number => SERVING_NAMES.filter((name) => spec[name]).length;
+const narrowness = (entry: Entry): number => (entry.provider ? 1 : 0) + 2 * settingsOf(entry);
 const literalLength = ({ spec }: Entry): number => spec.model?.replaceAll('*', '').length ?? 0;
 
 /** The `prices` of a policy, indexed by model. */
@@ -59,24 +64,36 @@ export class PolicyPrices {
     return [...(this.exact.get(model) ?? []), ...matching];
   }
 
-  /** The provider of a model whose request names none. `listed` is the bundled list's. */
+  /** The entry that says which model a name stands for, unless a closer one gives the name its own prices. */
+  aliasOf(model: string, given: string | undefined): Entry | undefined {
+    const id = given && providerId(given);
+    const first = this.naming(model).find(
+      (entry) =>
+        (entry.tables ?? entry.spec.same_as) && settingsOf(entry) === 0 && (!id || (entry.provider ?? id) === id),
+    );
+    return first?.spec.same_as ? first : undefined;
+  }
+
+  /** The provider of a model whose request names none. `listed` is the price list's. */
   providerOf(model: string, listed: string | undefined): string | undefined {
     // A pattern such as "* at ollama is free" must not claim a model that may be someone else's.
     const claims = this.naming(model).filter(
       ({ spec, provider }) =>
         spec.model === model || !provider || provider === listed || (!listed && spec.model !== '*'),
     );
-    const standard = claims.filter(({ spec, tables }) => tables && !spec.service_tier);
+    const standard = claims.filter((entry) => entry.tables && settingsOf(entry) === 0);
     if (standard.length === 0) return listed ?? claims.find(({ provider }) => provider)?.spec.provider;
     const closest = standard.filter(({ spec }) => spec.model === standard[0]!.spec.model);
     return closest.some(({ provider = listed }) => provider === listed) ? listed : closest[0]!.spec.provider;
   }
 
   /** In order of precedence: the exact name, patterns from the longest down, then entries without a model. */
-  entriesFor(model: string | undefined, provider: string | undefined, serviceTier: string | undefined): Entry[] {
+  entriesFor(model: string | undefined, provider: string | undefined, serving: Serving): Entry[] {
     const id = provider && providerId(provider);
     return [...(model === undefined ? [] : this.naming(model)), ...this.general].filter(
-      (entry) => (entry.provider ?? id) === id && (entry.spec.service_tier ?? serviceTier) === serviceTier,
+      (entry) =>
+        (entry.provider ?? id) === id &&
+        SERVING_NAMES.every((name) => (entry.spec[name] ?? serving[name]) === serving[name]),
     );
   }
 }

@@ -1,47 +1,81 @@
 import type { Attributes } from '#contracts/attributes';
 import type { Line } from '#contracts/events';
+import { isBilled } from '#contracts/hosted-tools';
 import { formatMoney, parseMoney } from '#contracts/money';
 import type { SharedPolicy } from '#contracts/policy';
-import { CACHE_RESOURCES, type Usage } from '#contracts/usage';
-import type { Priced, Prices } from '#domain/policy/prices';
-import { billedModel } from './billed-model.js';
-import { UNIT_RESOURCES } from './bundled-list.js';
+import { type Serving, SERVING_NAMES } from '#contracts/price';
+import type { ModelPrices } from '#contracts/price-list';
+import { TOKEN_RESOURCES, type Usage } from '#contracts/usage';
+import type { Priced, Prices, PriceUpdate } from '#domain/policy/prices';
+import { stem, vendorOf } from './model-name.js';
 import { type PriceCard, PriceCards } from './price-cards.js';
-import { readProviderUsage } from './provider-usage.js';
-import { SUBUNITS, sumCost } from './rate-table.js';
+import { type Reading, readProviderUsage } from './provider-usage.js';
+import { type CostSum, type Rate, SUBUNITS, sumCost, TOKEN_CLASSES } from './rate-table.js';
+import { isStandard } from './serving.js';
 
-const KEPT_UNLESS_ZERO = [...CACHE_RESOURCES, ...UNIT_RESOURCES];
-const STANDARD_TIERS = new Set<string | undefined>(['default', 'standard', 'auto']);
 const HALF = SUBUNITS / 2n;
+const NO_UPDATES: readonly PriceUpdate[] = [];
 
-function bareLine(model: string | undefined, { provider }: PriceCard): Line {
+/** What a response calls the model decides the price, unless the policy has one for the name that was asked for. */
+function cardFor(cards: PriceCards, call: Attributes, served: string | undefined, timeMs: number): PriceCard {
+  const { model, provider } = call;
+  const asked = cards.get(call, timeMs);
+  if (served === undefined || served === model || asked.source === 'policy') return asked;
+  const other = cards.get({ ...call, model: served }, timeMs);
+  if (model === undefined) return other;
+  // Of two spellings of one model, the response's has the date, and the request's may have the region.
+  if (asked.source && stem(model) === stem(served))
+    return other.source && !other.loose && vendorOf(model) === vendorOf(served) ? other : asked;
+  // A provider that was derived from the first model says nothing of another.
+  if (other.source || provider !== cards.get({ model }, timeMs).provider) return other;
+  const elsewhere = cards.get({ ...call, model: served, provider: undefined }, timeMs);
+  return elsewhere.source ? elsewhere : other;
+}
+
+function bareLine(model: string | undefined, provider: string | undefined): Line {
   const line: Line = {};
   if (model !== undefined) line.model = model;
   if (provider !== undefined) line.provider = provider;
   return line;
 }
 
-/** Prices `counts`, and records them as `usage`, which may leave out the finer classes. */
-function chargeLine(counts: Usage, usage: Usage, model: string | undefined, card: PriceCard): Priced {
-  const { sum, rates, unpriced } = sumCost(card, counts, false);
-  const line = bareLine(model, card);
-  if (rates) line.rates = rates;
-  if (rates && card.entry !== undefined && card.entry !== model) line.priced_as = card.entry;
+/** The counts that a model's provider bills, and for which the card has no rate. */
+function unpricedCounts(counts: Usage, model: string | undefined, { rates }: CostSum): string[] | undefined {
+  let names: string[] | undefined;
+  for (const name in counts) {
+    if (isBilled(name, model) && Number(counts[name]) > 0 && rates?.[name] === undefined) (names ??= []).push(name);
+  }
+  return names;
+}
+
+/** Prices `counts` into the line, and records them as `usage`, which may leave out the finer classes. */
+function chargeLine(line: Line, counts: Usage, usage: Usage, card: PriceCard): Priced {
+  const cost = sumCost(card, counts, false);
+  const { sum, rates } = cost;
+  if (rates) {
+    line.rates = rates;
+    if (card.entry !== undefined && card.entry !== line.model) line.priced_as = card.entry;
+    if (card.loose) line.loose_match = true;
+  }
+  let lacking = unpricedCounts(counts, line.model, cost);
+  if (sum && card.unpricedSettings.length > 0) lacking = [...card.unpricedSettings, ...(lacking ?? [])];
+  const unpriced = cost.unpriced || lacking !== undefined;
   if (unpriced) line.unpriced = true;
+  if (lacking && !cost.unpriced) line.no_price_for = lacking;
   if (sum === undefined) return { usage, lines: [line], unpriced };
   return { usage: Object.assign({}, usage, { cost: formatMoney((sum + HALF) / SUBUNITS) }), lines: [line], unpriced };
 }
 
-function resourcesIn(counts: Record<string, number>): Usage {
-  const usage: Record<string, number> = {
-    input_tokens: counts.input_tokens ?? 0,
-    output_tokens: counts.output_tokens ?? 0,
-  };
-  for (const resource of KEPT_UNLESS_ZERO) if (counts[resource]) usage[resource] = counts[resource];
+function resourcesIn(counts: Reading['counts']): Usage {
+  const usage: Record<string, number> = { input_tokens: 0, output_tokens: 0 };
+  for (const [name, count] of Object.entries(counts)) {
+    if (count !== 0 && (TOKEN_RESOURCES.has(name) || !(name in TOKEN_CLASSES))) usage[name] = count;
+  }
   return usage;
 }
 
 function combine(parts: readonly Priced[]): Priced {
+  if (parts.length === 1) return parts[0]!;
   const counts: Record<string, number> = {};
   let cost: bigint | undefined;
   for (const { usage } of parts) {
@@ -57,44 +91,99 @@ function combine(parts: readonly Priced[]): Priced {
   };
 }
 
-/** The policy's own prices over the bundled list. Make one for each version of the policy: it caches what it resolves. */
-export function createPrices(policy: Pick<SharedPolicy, 'prices' | 'discounts'>): Prices {
-  const cards = new PriceCards(policy);
-  const cardOf = ({ model, provider, service_tier }: Attributes, timeMs: number): PriceCard =>
-    cards.get(model, provider, service_tier, timeMs);
+/** The tier, speed and region that the response reports, where they are not what the attributes say. */
+function servingChanges(asked: Serving, served: Serving): Serving {
+  const changes: Serving = {};
+  for (const name of SERVING_NAMES) {
+    // A batch's responses do not mention the batch.
+    const [was, now] = [asked[name], served[name]];
+    if (now !== undefined && now !== was && was !== 'batch' && (was !== undefined || !isStandard(now)))
+      changes[name] = now;
+  }
+  return changes;
+}
+
+function ratesOf({ tables, units }: PriceCard): ModelPrices['rates'] {
+  const row = (resource: string, { label, origin }: Rate, above = 0): ModelPrices['rates'][number] => ({
+    resource,
+    rate: label,
+    per: resource in TOKEN_CLASSES ? 'million' : 'unit',
+    above_input_tokens: above || undefined,
+    ...origin,
+  });
+  const unitRates = new Map(units.toReversed().flatMap((rates) => [...rates]));
+  return [
+    ...tables
+      .toReversed()
+      .flatMap(({ rates, aboveInputTokens }) =>
+        [...rates].toSorted(([a], [b]) => a.length - b.length).map(([name, rate]) => row(name, rate, aboveInputTokens)),
+      ),
+    ...[...unitRates].map(([name, rate]) => row(name, rate)),
+  ];
+}
+
+/** The policy's own prices over the list. Make one for each version of either: it caches what it resolves. */
+export function createPrices(policy: Pick<SharedPolicy, 'prices' | 'discounts'>, updates = NO_UPDATES): Prices {
+  const cards = new PriceCards(policy, updates);
 
   return {
-    describe: (model, timeMs) => cards.get(model, undefined, undefined, timeMs).description,
+    describe: (model, timeMs, provider) => cards.get({ model, provider }, timeMs).description,
 
-    chargesForOutput: (attributes, timeMs) => cardOf(attributes, timeMs).chargesForOutput,
+    chargesForOutput: (attributes, timeMs) => cards.get(attributes, timeMs).chargesForOutput,
 
     estimate(usage, attributes, timeMs) {
       if (usage.cost !== undefined) return parseMoney(usage.cost);
-      const { sum, unpriced } = sumCost(cardOf(attributes, timeMs), usage, true);
-      return unpriced ? 'unpriced' : sum && (sum + SUBUNITS - 1n) / SUBUNITS;
+      const cost = sumCost(cards.get(attributes, timeMs), usage, true);
+      if (cost.unpriced || (!cost.rates && unpricedCounts(usage, attributes.model, cost))) return 'unpriced';
+      return cost.sum && (cost.sum + SUBUNITS - 1n) / SUBUNITS;
     },
 
-    charge(usage, attributes, timeMs) {
-      const card = cardOf(attributes, timeMs);
-      if (usage.cost !== undefined) return { usage, lines: [bareLine(attributes.model, card)], unpriced: false };
-      return chargeLine(usage, usage, attributes.model, card);
+    charge(usage, attributes, timeMs, servedModel) {
+      const card = cardFor(cards, attributes, servedModel, timeMs);
+      const line = bareLine(attributes.model, card.provider);
+      return usage.cost === undefined
+        ? chargeLine(line, usage, usage, card)
+        : { usage, lines: [line], unpriced: false };
     },
 
-    chargeProviderUsage(body, { model, provider, service_tier }, timeMs) {
-      const { serviceTier, readings } = readProviderUsage(body);
-      // The response knows which tier served the call, except that a batch's responses do not mention the batch.
-      const tier = service_tier === 'batch' ? service_tier : (serviceTier ?? service_tier);
-      const call = billedModel(cards, { model, provider, tier }, readings[0].model, timeMs);
-      const parts = readings.map(({ model: reported, counts }, index) => {
-        const billed =
-          index === 0 || reported === undefined
-            ? call
-            : billedModel(cards, { model: call.model, provider: call.card.provider, tier }, reported, timeMs);
-        return chargeLine(counts, resourcesIn(counts), billed.model, billed.card);
+    chargeProviderUsage(body, attributes, timeMs, beside = {}) {
+      const { serving, readings, cost, responseId } = readProviderUsage(body, beside);
+      const changes = servingChanges(attributes, serving);
+      const answered = readings[0].model;
+      const call = { ...attributes, ...changes, model: attributes.model ?? answered };
+      const isOwn = (model: string | undefined): boolean =>
+        model === undefined || [answered, call.model].some((name) => name && stem(name) === stem(model));
+
+      const parts = readings.map(({ model: named, counts }, index): Priced => {
+        const served = named ?? answered;
+        // Work on another model, such as an advisor, is a line under that model's name.
+        const model = isOwn(named) ? call.model : named;
+        const card = cardFor(cards, { ...call, model }, served, timeMs);
+        const line = Object.assign(bareLine(model, attributes.provider ?? card.provider), changes);
+        if (model && served && served !== model) {
+          const askedEntry = cards.get({ ...call, model }, timeMs).entry;
+          if (stem(served) !== stem(model) || card.entry !== askedEntry) line.served_model = served;
+        }
+        const usage = resourcesIn(counts);
+        if (cost === undefined) return chargeLine(line, counts, usage, card);
+        line.stated_cost = true;
+        return { usage: { ...usage, cost: formatMoney(index === 0 ? cost : 0n) }, lines: [line], unpriced: false };
       });
-      if (tier !== service_tier && (service_tier !== undefined || !STANDARD_TIERS.has(tier)))
-        for (const { lines } of parts) lines[0]!.service_tier = tier;
-      return parts.length === 1 ? parts[0]! : combine(parts);
+      return { ...combine(parts), responseId };
+    },
+
+    show(call, timeMs) {
+      const card = cards.get(call, timeMs);
+      return {
+        model: call.model,
+        provider: card.provider,
+        priced_as: card.entry,
+        loose_match: card.loose,
+        context_window: card.description?.contextWindow,
+        max_output_tokens: card.description?.maxOutputTokens,
+        no_price_for: [...card.unpricedSettings],
+        rates: ratesOf(card),
+      };
     },
   };
 }

@@ -1,21 +1,29 @@
-import { extractUsage } from '@pydantic/genai-prices';
+import { hostedToolCounts, UNKNOWN_COUNT } from '#contracts/hosted-tools';
 import { isObject } from '#contracts/json';
-import { type Fault, invalid } from '#contracts/problem';
+import type { Serving } from '#contracts/price';
 import { text } from '#contracts/text';
-import { MAX_COUNT } from '#contracts/usage';
-import { type Fields, type Shape, SHAPES } from './usage-shapes.js';
+import { MAX_COUNT, type Usage } from '#contracts/usage';
+import { checkCount, type Counts, fault, type Fields, isUsage, type Located, tally } from './usage-counts.js';
 
 const FIELD = 'provider_usage';
 const MAX_DEPTH = 4;
 const MAX_ITERATIONS = 100;
+/** Unknown counts beyond these are summed under one name, so that a charge stays within its 32 resources. */
+const MAX_UNKNOWN_COUNTS = 12;
 
-/** Where responses, stream events and batch results keep their usage, or the object that has it. */
+/** Where responses, stream events, batch results and libraries' results keep their usage, or the object that has it. */
 const ENVELOPES = [
+  'totalUsage',
   'usage',
   'usageMetadata',
+  'usage_metadata',
   'usage_info',
+  'usageInfo',
   'tokenUsage',
+  'token_usage',
   'billed_units',
+  'billedUnits',
+  'amazon-bedrock-invocationMetrics',
   'response',
   'message',
   'result',
@@ -24,56 +32,59 @@ const ENVELOPES = [
   'meta',
   'delta',
   'x_groq',
+  'interaction',
+  'kwargs',
+  'llmOutput',
+  'llm_output',
+  'response_metadata',
 ];
+/** Where the AI SDK and LangChain keep what the provider itself said. */
+const ORIGINALS = ['raw', 'response_metadata', 'response'];
 
-interface Reading {
+export interface Reading {
   readonly model: string | undefined;
-  /** Earmark's resources, and the finer classes of token that some models price apart. */
-  readonly counts: Record<string, number>;
+  readonly counts: Counts;
 }
 
 export interface Report {
-  readonly serviceTier: string | undefined;
+  readonly serving: Serving;
   /** The call itself, then any work that its own counts leave out. */
   readonly readings: [Reading, ...Reading[]];
+  /** What the provider says that all of it cost, in 10⁻¹² USD. */
+  readonly cost: bigint | undefined;
+  readonly responseId: string | undefined;
 }
 
-/** An object of the body, and the field at which it stands. */
-interface NestedObject {
-  readonly fields: Fields;
-  readonly path: string;
-}
-
-const fault = (field: string, message: string): Fault => invalid({ field, message });
-const shapeOf = (usage: Fields): Shape | undefined => SHAPES.find(({ matches }) => matches(usage));
 const total = (readings: readonly Reading[], name: string): number =>
   readings.reduce((sum, { counts }) => sum + (counts[name] ?? 0), 0);
 
-/** Google's Python SDK dumps the API's field names in snake case. */
-function camelCased(value: unknown, depth: number): unknown {
-  if (depth === 0) return value;
-  if (Array.isArray(value)) return value.map((item) => camelCased(item, depth - 1));
-  if (!isObject(value)) return value;
-  const camel = (name: string): string => name.replace(/_[a-z]/g, (pair) => pair[1]!.toUpperCase());
-  return Object.fromEntries(Object.entries(value).map(([name, item]) => [camel(name), camelCased(item, depth - 1)]));
+/** The objects that stand under any of the names in any of the parents. */
+function within(parents: readonly Located[], ...names: string[]): Located[] {
+  const found: Located[] = [];
+  for (const { fields: parent, path } of parents) {
+    for (const name of names) {
+      const fields = parent[name];
+      if (isObject(fields)) found.push({ fields, path: `${path}.${name}` });
+    }
+  }
+  return found;
 }
 
 /** The usage object, then the objects around it from the inside out. */
-function locate(object: NestedObject, depth: number): NestedObject[] | undefined {
-  for (const name of depth < MAX_DEPTH ? ENVELOPES : []) {
-    const fields = object.fields[name];
-    const found = isObject(fields) && locate({ fields, path: `${object.path}.${name}` }, depth + 1);
+function locate(object: Located, depth: number, isEmbedding = false): Located[] | undefined {
+  for (const inner of depth < MAX_DEPTH ? within([object], ...ENVELOPES) : []) {
+    const found = locate(inner, depth + 1, object.fields.object === 'list');
     if (found) return [...found, object];
   }
-  return shapeOf(object.fields) && [object];
+  return isUsage(object.fields, isEmbedding) ? [object] : undefined;
 }
 
-function readText(objects: readonly NestedObject[], ...names: string[]): string | undefined {
+function readText(objects: readonly Located[], ...names: string[]): string | undefined {
   for (const { fields, path } of objects) {
     for (const name of names) {
-      // Bedrock writes its service tier as { type }.
+      // Bedrock writes its service tier as { type }, and its speed as { latency }.
       const given = fields[name];
-      const value = (isObject(given) && name === 'serviceTier' ? given.type : given) ?? '';
+      const value = (isObject(given) && name !== 'model' ? (given.type ?? given.latency) : given) ?? '';
       if (value === '') continue;
       const read = text.safeParse(value);
       if (!read.success) throw fault(`${path}.${name}`, read.error.issues[0]!.message);
@@ -83,57 +94,33 @@ function readText(objects: readonly NestedObject[], ...names: string[]): string 
   return undefined;
 }
 
-function checkCount(value: unknown, field: string, whole = true): number {
-  if (typeof value === 'number' && value >= 0 && value <= MAX_COUNT && (!whole || Number.isInteger(value)))
-    return value;
-  throw fault(field, `must be a ${whole ? 'whole ' : ''}number from 0 to ${MAX_COUNT}`);
+/** An id that cannot be kept is no reason to refuse a charge. */
+function readId(objects: readonly Located[]): string | undefined {
+  const ids = objects.flatMap(({ fields }) => [fields.id, fields.responseId, fields.response_id, fields.request_id]);
+  return ids.find((id): id is string => typeof id === 'string' && text.safeParse(id).success);
 }
 
-function extract({ fields, path }: NestedObject, { provider, extractor }: Shape): Record<string, number> {
-  // The extractor passes over an optional count that is not a number, which would bill it as zero.
-  for (const { path: steps, dest, required } of extractor.mappings) {
-    const names = typeof steps === 'string' ? [steps] : steps;
-    let value: unknown = fields;
-    for (const name of names) value = isObject(value) && typeof name === 'string' ? value[name] : undefined;
-    if (required || (value ?? null) !== null) checkCount(value, `${path}.${names.join('.')}`, dest !== 'audio_seconds');
-  }
-  const body = [extractor.root].flat().reduceRight((inner: Fields, name) => ({ [name as string]: inner }), fields);
-  try {
-    return extractUsage(provider, body, extractor.api_flavor).usage as Record<string, number>;
-  } catch (error) {
-    throw fault(path, (error as Error).message);
-  }
-}
-
-function readCounts(object: NestedObject): Record<string, number> {
-  const { fields, path } = object;
-  const shape = shapeOf(fields);
-  if (!shape) throw fault(path, 'holds no token counts');
-  const counts = extract(object, shape);
-  if (counts.audio_seconds) counts.audio_seconds = Math.ceil(counts.audio_seconds);
-  if (fields.prompt_tokens !== undefined && (fields.total_tokens ?? null) !== null) {
-    // Gemini's and xAI's chat endpoints leave thinking out of completion_tokens, but not out of the total.
-    const output = checkCount(fields.total_tokens, `${path}.total_tokens`) - (counts.input_tokens ?? 0);
-    if (output > (counts.output_tokens ?? 0)) counts.output_tokens = output;
-  }
-  for (const name in counts) checkCount(counts[name], `${path}.${name}`);
-  // Providers count one-hour writes among all writes; Earmark's cache classes are disjoint.
-  const { cache_read_tokens: reads = 0, cache_write_1h_tokens: long = 0, cache_write_tokens: writes = 0 } = counts;
-  if (long > writes) throw fault(path, `counts ${long} one-hour cache writes, but only ${writes} writes in all`);
-  if (long > 0) counts.cache_write_tokens = writes - long;
-  if (reads + writes > (counts.input_tokens ?? 0))
-    throw fault(path, `counts ${reads + writes} cached tokens, which is more than all its input`);
-  return counts;
+function readServing(objects: readonly Located[], counted: string | undefined): Serving {
+  // A batch's responses do not mention the batch, but the result around each has the caller's id for it.
+  const inBatch = objects.slice(1).some(({ fields }) => typeof fields.custom_id === 'string');
+  const named = readText(objects, 'service_tier', 'serviceTier', 'trafficType', 'traffic_type');
+  const tier = named?.toLowerCase().replace(/^(?:on_demand|service_tier|traffic_type)_(?=.)/, '') ?? counted;
+  return {
+    service_tier: inBatch ? 'batch' : tier,
+    speed: readText(objects.slice(0, 1), 'speed') ?? readText(objects, 'performanceConfig'),
+    inference_geo: readText(objects, 'inference_geo'),
+  };
 }
 
 /** Anthropic's top-level counts leave out compaction and advisors, and name only the model that gave the answer. */
-function withIterations(call: Reading, { fields: { iterations }, path }: NestedObject): Report['readings'] {
+function withIterations(call: Reading, { fields: { iterations }, path }: Located): Report['readings'] {
   if ((iterations ?? null) === null) return [call];
   if (!Array.isArray(iterations) || iterations.length > MAX_ITERATIONS || !iterations.every(isObject))
     throw fault(`${path}.iterations`, `must be a list of at most ${MAX_ITERATIONS} usage objects`);
   const steps = iterations.map((fields, index) => {
-    const object = { fields, path: `${path}.iterations.${index}` };
-    return { type: fields.type, model: readText([object], 'model'), counts: readCounts(object) };
+    const step = { fields, path: `${path}.iterations.${index}` };
+    if (!isUsage(fields, false)) throw fault(step.path, 'holds no token counts');
+    return { type: fields.type, model: readText([step], 'model'), counts: tally(step).counts };
   });
   const sampling = steps.filter(({ type }) => type === 'message' || type === 'fallback_message');
   const fallback = sampling.find(({ type }) => type === 'fallback_message')?.model;
@@ -143,27 +130,96 @@ function withIterations(call: Reading, { fields: { iterations }, path }: NestedO
   if (total(sampling, 'input_tokens') <= (counts.input_tokens ?? 0)) {
     for (const name in counts) counts[name] = Math.max(0, counts[name]! - total(declined, name));
   }
-  const readings: Report['readings'] = [
+  return [
     // A stream's message_start names the model that began, which may be the one that declined.
     { model: fallback ?? call.model, counts },
     ...steps.filter((step) => !sampling.includes(step) || declined.includes(step)),
   ];
-  for (const name of new Set(readings.flatMap((reading) => Object.keys(reading.counts))))
-    checkCount(total(readings, name), `${path}.${name}`);
-  return readings;
 }
 
-/** Reads a response, a usage object or a stream's last event. Throws a Fault that names the field at fault. */
-export function readProviderUsage(body: Fields): Report {
-  const snakeCased = 'usage_metadata' in body || 'prompt_token_count' in body;
-  const objects = locate({ fields: snakeCased ? (camelCased(body, MAX_DEPTH) as Fields) : body, path: FIELD }, 0);
+/** Two sources that count one thing are not added: the greater is taken. */
+function raise(counts: Counts, floors: Usage): void {
+  for (const name in floors) counts[name] = Math.max(counts[name] ?? 0, Number(floors[name]));
+}
+
+/** OpenAI's image tool uses a model of its own. Unless the response names it, its tokens are unknown counts. */
+function addImageTool(readings: Reading[], objects: readonly Located[]): void {
+  const [used] = within(within(objects, 'tool_usage'), 'image_gen');
+  const counts = used && tally(used).counts;
+  if (!counts?.output_tokens) return;
+  const tools = objects.flatMap(({ fields }) => (Array.isArray(fields.tools) ? fields.tools.filter(isObject) : []));
+  const fields = tools.find(({ type }) => type === 'image_generation');
+  const model = fields && readText([{ fields, path: `${FIELD}.tools` }], 'model');
+  if (model) readings.push({ model, counts: { output_image_tokens: counts.output_tokens, ...counts } });
+  else {
+    for (const name of ['input_tokens', 'output_tokens'])
+      readings[0]!.counts[`${UNKNOWN_COUNT}image_gen.${name}`] = counts[name]!;
+  }
+}
+
+function limitUnknownCounts(readings: readonly Reading[]): void {
+  const named = new Set<string>();
+  const others = `${UNKNOWN_COUNT}others`;
+  for (const { counts } of readings) {
+    for (const name of Object.keys(counts)) {
+      if (!name.startsWith(UNKNOWN_COUNT) || name === others || named.has(name)) continue;
+      if (named.size < MAX_UNKNOWN_COUNTS) named.add(name);
+      else {
+        counts[others] = Math.min((counts[others] ?? 0) + counts[name]!, MAX_COUNT);
+        delete counts[name];
+      }
+    }
+  }
+}
+
+function read(objects: readonly Located[]): Report {
+  const usage = objects[0]!;
+  const labelled = [...objects, ...within(objects, ...ORIGINALS)];
+  const { counts, cost, serviceTier } = tally(usage);
+  const model = readText(labelled, 'model', 'modelVersion', 'model_version', 'model_name', 'modelId');
+  return {
+    serving: readServing(labelled, serviceTier),
+    readings: withIterations({ model, counts }, usage),
+    cost,
+    responseId: readId(labelled),
+  };
+}
+
+/** The provider's own usage tells more than a library's, but may be of only one step, or of a stream's start. */
+function readOriginal(objects: readonly Located[], report: Report): Report | undefined {
+  const found = within(objects, 'raw', 'response_metadata')
+    .filter(({ fields }) => !objects.some((object) => object.fields === fields))
+    .map((original) => locate(original, MAX_DEPTH - 1))
+    .find(Boolean);
+  const original = found && read([...found, ...objects]);
+  const agrees = (name: string): boolean => total(original!.readings, name) === total(report.readings, name);
+  return original && ['input_tokens', 'output_tokens', 'cache_read_tokens'].every(agrees) ? original : undefined;
+}
+
+/**
+ * Reads a response, a usage object or a stream's last event, with the counts that the caller gives `beside` it.
+ * Throws a Fault that names the field at fault.
+ */
+export function readProviderUsage(body: Fields, beside: Usage): Report {
+  const objects = locate({ fields: body, path: FIELD }, 0);
   if (!objects) {
     throw fault(
       FIELD,
       "holds no usage; send the provider's response, its usage object or the stream event that has it",
     );
   }
-  const usage = objects[0]!;
-  const call = { model: readText(objects, 'model', 'modelVersion'), counts: readCounts(usage) };
-  return { serviceTier: readText(objects, 'service_tier', 'serviceTier'), readings: withIterations(call, usage) };
+  const given = read(objects);
+  const report = readOriginal(objects, given) ?? given;
+  const { readings } = report;
+  const { counts } = readings[0];
+  for (const { fields } of objects) raise(counts, hostedToolCounts(fields));
+  for (const tools of within(objects, 'tool_usage')) raise(counts, tally(tools).counts);
+  raise(counts, beside);
+  addImageTool(readings, objects);
+  // An image that is billed by its tokens has no price of its own.
+  if (total(readings, 'output_image_tokens') > 0) delete counts.generated_images;
+  limitUnknownCounts(readings);
+  for (const name of new Set(readings.flatMap((reading) => Object.keys(reading.counts))))
+    checkCount(Math.abs(total(readings, name)), `${objects[0]!.path}.${name}`);
+  return report;
 }

@@ -1,5 +1,6 @@
 import { formatMoney } from '#contracts/money';
 import type { Usage } from '#contracts/usage';
+import type { Origin } from '#domain/policy/prices';
 
 /** Sums are kept in 10⁻¹⁸ USD, in which one token at any price per million is a whole number. */
 export const SUBUNITS = 1_000_000n;
@@ -9,12 +10,18 @@ export interface Rate {
   readonly each: bigint;
   /** As it is recorded: USD per million tokens, or per unit. */
   readonly label: string;
+  readonly origin: Origin;
+  /** The quantity that is billed for a count, if not the count itself. */
+  readonly billed?: ((count: number) => number) | undefined;
 }
 export type Rates = ReadonlyMap<string, Rate>;
 type Labels = Record<string, string>;
 
-export const perMillion = (money: bigint): Rate => ({ each: money, label: formatMoney(money) });
-export const perUnit = (money: bigint): Rate => ({ each: money * SUBUNITS, label: formatMoney(money) });
+export const perMillion = (money: bigint, origin: Origin): Rate => ({ each: money, label: formatMoney(money), origin });
+export const perUnit = (money: bigint, origin: Origin): Rate => ({
+  ...perMillion(money, origin),
+  each: money * SUBUNITS,
+});
 
 /** Each class of token, with the classes that count it too. A class comes before those it is within. */
 export const TOKEN_CLASSES: Readonly<Record<string, readonly string[]>> = {
@@ -120,7 +127,7 @@ export function sumCost({ tables, units }: Tariff, counts: Usage, upperBound: bo
     if (!rate || typeof count !== 'number') continue;
     result.sum ??= 0n;
     if (count <= 0) continue;
-    result.sum += BigInt(count) * rate.each;
+    result.sum += BigInt(rate.billed?.(count) ?? count) * rate.each;
     (result.rates ??= {})[resource] = rate.label;
   }
   return result;

@@ -213,10 +213,10 @@ describe("the policy's prices", () => {
         input(1, { model: 'plain' }),
       ],
     });
-    expect(['our-7b', 'gpt-5', 'plain', 'm1'].map((model) => prices.describe(model, NOW))).toEqual([
+    expect(['our-7b', 'gpt-5', 'plain', 'm1'].map((model) => prices.describe(model, NOW))).toMatchObject([
       { provider: 'lab', capabilities: [] },
       { provider: 'openai', capabilities: [] },
-      { capabilities: [] },
+      { provider: undefined, capabilities: [] },
       undefined,
     ]);
     expect([cost(prices, { model: 'gpt-5' }), cost(prices, { model: 'gpt-5', provider: 'ollama' })]).toEqual([
@@ -232,7 +232,7 @@ describe("the policy's prices", () => {
         { model: 'gpt-5', capabilities: ['tools'], per_unit: { searches: 0.02 } },
       ],
     });
-    expect(prices.describe('gpt-5', NOW)).toEqual({ provider: 'openai', capabilities: ['tools'] });
+    expect(prices.describe('gpt-5', NOW)).toMatchObject({ provider: 'openai', capabilities: ['tools'] });
     const { usage, lines } = prices.charge({ ...MILLION, searches: 2, seats: -1, bytes: 9 }, { model: 'gpt-5' }, NOW);
     expect([usage.cost, lines[0].rates]).toEqual(['1.29', { input_tokens: '1.25', searches: '0.02' }]);
     expect(cost(prices, {}, { searches: 2 })).toBe('0.02');

@@ -18,11 +18,10 @@ const gemini = {
 
 describe('shapes', () => {
   test.each([
-    ['a chat response', { id: 'x', choices: [{ message: { content: 'private' } }], usage: chat }],
+    ['a chat response', { choices: [{ message: { content: 'private' } }], usage: chat }],
     ['bare chat usage', chat],
     ['a total above the parts', { prompt_tokens: 1000, completion_tokens: 34, total_tokens: 1482 }],
     ['null details', { ...chat, prompt_tokens_details: null, total_tokens: null }],
-    ['a batch result', { custom_id: 'a', response: { body: { usage: chat } } }],
     ["Groq's last chunk", { usage: null, x_groq: { usage: chat } }],
     ['bare Responses usage', responses],
     ['the last Responses event', { type: 'response.completed', response: { usage: responses } }],
@@ -144,21 +143,31 @@ test.each([
   [{ model: 'gpt-5' }, 'gpt-5-2025-08-07', 'gpt-5', 'openai'],
   [{ model: 'gpt-5' }, 'gpt-5-chat-latest', 'gpt-5', 'openai'],
   [{ model: 'gpt-5' }, 'gpt-5-mini', 'gpt-5-mini', 'openai'],
-  [{ model: 'gpt-5', provider: 'openai' }, 'claude-haiku-4-5', 'claude-haiku-4-5', 'anthropic'],
+  [{ model: 'gpt-4o' }, 'gpt-4o-2024-05-13', 'gpt-4o-2024-05-13', 'openai'],
+  [{ model: 'gpt-5', provider: 'openai' }, 'claude-haiku-4-5', 'claude-haiku-4-5', 'openai'],
   [{ model: 'claude-sonnet-4' }, 'claude-sonnet-4-5', 'claude-sonnet-4-5', 'anthropic'],
   [
     { model: 'us.anthropic.claude-haiku-4-5-20251001-v1:0' },
     'claude-haiku-4-5-20251001',
-    'us.anthropic.claude-haiku-4-5-20251001-v1:0',
+    'regional.anthropic.claude-haiku-4-5-20251001-v1:0',
     'aws',
   ],
   [{ model: 'my-llama' }, '/weights/llama-8b.gguf', 'my-llama', undefined],
+  [{ model: 'my-llama' }, 'gpt-4', 'my-llama', undefined],
   [{ model: 'my-deployment', provider: 'azure' }, 'gpt-5', 'gpt-5', 'azure'],
-  [{}, 'gpt-5-2025-08-07', 'gpt-5-2025-08-07', 'openai'],
-])('a call with %j that is answered by %s is billed to %s', (attributes, reported, model, provider) => {
-  const { lines, unpriced } = charge({ model: reported, usage: chat }, attributes);
-  expect([lines[0].model, lines[0].provider, unpriced]).toEqual([model, provider, false]);
-});
+  [{}, 'gpt-5-2025-08-07', 'gpt-5', 'openai'],
+])(
+  'a call with %j that is answered by %s keeps its name, and is priced as %s',
+  (attributes, served, entry, provider) => {
+    const { lines, usage, unpriced } = charge({ model: served, usage: chat }, attributes);
+    const [line] = lines;
+    expect([line.model, line.provider, unpriced]).toEqual([attributes.model ?? served, provider, false]);
+    expect(line.priced_as ?? line.model).toBe(entry);
+    // What the line records is enough to price it again.
+    const { cost, ...counts } = usage;
+    expect(prices.charge(counts, { model: line.model, provider }, NOW, line.served_model).usage.cost).toBe(cost);
+  },
+);
 
 test.each([
   [{ model: 'gpt-5' }, 'mystery-model'],
@@ -178,22 +187,26 @@ test.each([
   [{ ...chat, completion_tokens: 1e16 }, '.completion_tokens'],
   [{ ...chat, total_tokens: '9' }, '.total_tokens'],
   [{ ...gemini, thoughtsTokenCount: '448' }, '.thoughtsTokenCount'],
-  [{ ...gemini, promptTokensDetails: [{ modality: 'AUDIO', tokenCount: -1 }] }, ''],
-  [{ ...chat, prompt_tokens_details: { cached_tokens: 1001 } }, ''],
+  [{ ...gemini, promptTokensDetails: [{ modality: 'AUDIO', tokenCount: -1 }] }, '.promptTokensDetails.AUDIO'],
+  [{ ...chat, details: Object.fromEntries(Array.from({ length: 1001 }, (_, index) => [index, 0])) }, ''],
   [{ model: 'a\nb', usage: chat }, '.model'],
   [{ model: 5, usage: chat }, '.model'],
   [{ ...responses, iterations: [null] }, '.iterations'],
   [{ ...responses, iterations: [{ type: 'compaction' }] }, '.iterations.0'],
   [{ ...responses, iterations: [{ input_tokens: 1e15, output_tokens: 0 }] }, '.input_tokens'],
-])('%j is refused at provider_usage%s', (body, field) => {
+])('body %# is refused, naming its field', (body, field) => {
   expect(() => charge(body)).toThrow(Fault);
   expect(() => charge(body)).toThrow(`provider_usage${field}: `);
 });
 
-test('a streamed fallback is billed to the model that answered, not the one that message_start names', () => {
+test('a streamed fallback is priced as the model that answered, not the one that message_start names', () => {
   const step = (type, model, output_tokens) => ({ type, model, input_tokens: 1000, output_tokens });
   const iterations = [step('message', 'claude-haiku-4-5', 0), step('fallback_message', 'claude-opus-4-5', 1000)];
   const body = { model: 'claude-haiku-4-5', usage: { input_tokens: 1000, output_tokens: 1000, iterations } };
   const { usage, lines } = charge(body, { model: body.model });
-  expect([usage.cost, ...lines.map(({ model }) => model)]).toEqual(['0.031', 'claude-opus-4-5', 'claude-haiku-4-5']);
+  expect([usage.cost, ...lines.map(({ served_model }) => served_model)]).toEqual([
+    '0.031',
+    'claude-opus-4-5',
+    undefined,
+  ]);
 });

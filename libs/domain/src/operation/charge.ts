@@ -1,10 +1,11 @@
 import type { Attributes } from '#contracts/attributes';
 import type { Outcome, SettleBody } from '#contracts/commands';
-import type { Charge, Standing } from '#contracts/events';
+import type { Charge, EventData, Standing } from '#contracts/events';
 import { Fault, invalid } from '#contracts/problem';
 import { TOKEN_RESOURCES, type Usage } from '#contracts/usage';
 import { amountOf, isZero, zeroed } from '../amounts.js';
 import { pinned } from '../policy/caller.js';
+import { lacksTokenPrice } from '../spend/spend-lines.js';
 import type { CommandOf } from './command.js';
 import { fingerprintOf } from './fingerprint.js';
 import type { Draft } from './draft.js';
@@ -15,6 +16,7 @@ import { overlay, withProvider } from './quote.js';
 const MAX_CHARGED_ATTEMPTS = 1000;
 
 export type Report = Omit<SettleBody, 'tenant_id'>;
+type ProviderIds = Pick<EventData<'AttemptCharged'>, 'provider_request_id' | 'provider_response_id'>;
 
 /** An empty `usage` says nothing, and unknown is not zero. */
 export function givesUsage({ usage, provider_usage }: Report): boolean {
@@ -35,7 +37,14 @@ export function standingOf({ attributes, held, charge }: Attempt, eventAttribute
   };
 }
 
-/** Prices the usage that a report gives. The attributes come back with the model that the provider says it used. */
+/** The provider's ids for the call. An earlier charge of the attempt may have had one that this report lacks. */
+export function providerIds(report: Report, responseId: string | undefined, earlier?: ProviderIds): ProviderIds {
+  const requestId = report.provider_request_id ?? earlier?.provider_request_id ?? responseId;
+  const other = responseId ?? earlier?.provider_response_id;
+  return { provider_request_id: requestId, provider_response_id: other === requestId ? undefined : other };
+}
+
+/** Prices the usage that a report gives. The response supplies a model or a provider only where the call named none. */
 export function measure(
   draft: Draft,
   report: Report,
@@ -44,8 +53,9 @@ export function measure(
 ): { priced: Priced; attributes: Attributes } {
   const { prices } = draft.situation.control;
   const { usage = {}, provider_usage: body } = report;
-  if (body && report.usage) throw invalid({ field: 'provider_usage', message: 'cannot be given together with usage' });
   for (const resource in usage) {
+    if (body && (resource === 'cost' || (TOKEN_RESOURCES.has(resource) && !report.estimated)))
+      throw invalid({ field: 'provider_usage', message: `cannot be given together with usage.${resource}` });
     if (
       Number(usage[resource]) >= 0 ||
       draft.tenant.shapes.some((shape) => shape.isCapacity && shape.counts === resource)
@@ -58,7 +68,7 @@ export function measure(
   }
   const given = withProvider(named, prices, timeMs);
   if (!body) return { priced: prices.charge(usage, given, timeMs), attributes: given };
-  const priced = prices.chargeProviderUsage(body, given, timeMs);
+  const priced = prices.chargeProviderUsage(body, given, timeMs, usage);
   const { model, provider } = priced.lines[0] ?? {};
   return { priced, attributes: overlay(given, { ...(model && { model }), ...(provider && { provider }) }) };
 }
@@ -76,8 +86,8 @@ function assume(draft: Draft, admitted: Admitted, attributes: Attributes, timeMs
 }
 
 /** The tokens of the estimate, and its given cost, if the report tells of neither tokens nor cost. Unknown is not zero. */
-function unreportedTokens({ usage }: Report, { estimate, priced }: Admitted): Usage | undefined {
-  if (!usage || usage.cost !== undefined) return undefined;
+function unreportedTokens({ usage, provider_usage }: Report, { estimate, priced }: Admitted): Usage | undefined {
+  if (!usage || provider_usage || usage.cost !== undefined) return undefined;
   for (const resource in usage) if (TOKEN_RESOURCES.has(resource)) return undefined;
   const tokens = Object.entries(estimate).filter(([resource, count]) => TOKEN_RESOURCES.has(resource) && count !== 0);
   if (tokens.length === 0) return undefined;
@@ -90,7 +100,7 @@ function chargeFor(
   own: Admitted | undefined,
   named: Attributes,
   timeMs: number,
-): [Charge, Attributes] {
+): [Charge, Attributes, responseId?: string] {
   const { prices } = draft.situation.control;
   const admitted = own ?? draft.operation.reserved;
   const outcome = report.outcome ?? 'complete';
@@ -110,10 +120,14 @@ function chargeFor(
   const costUnknown =
     priced.usage.cost === undefined
       ? !isZero(priced.usage) && (priced.unpriced || (own !== undefined && !own.priced))
-      : priced.unpriced && amountOf(priced.usage, 'cost') < amountOf(admitted.estimate, 'cost');
-  if (!costUnknown || heldCost === undefined) return [chargeOf(priced, outcome, assumed !== undefined), attributes];
+      : priced.lines.some(lacksTokenPrice) && amountOf(priced.usage, 'cost') < amountOf(admitted.estimate, 'cost');
+  const estimated = assumed !== undefined || report.estimated === true;
+  if (!costUnknown || heldCost === undefined)
+    return [chargeOf(priced, outcome, estimated), attributes, priced.responseId];
   // Unknown is not zero: the counts are measured, and the cost stays at its estimate.
-  return [chargeOf(prices.charge({ ...priced.usage, cost: heldCost }, attributes, timeMs), outcome, true), attributes];
+  const held = prices.charge({ ...priced.usage, cost: heldCost }, attributes, timeMs);
+  held.lines[0]!.served_model = priced.lines[0]!.served_model;
+  return [chargeOf(held, outcome, true), attributes, priced.responseId];
 }
 
 /** Turns one attempt's hold, or its earlier charge, into this charge. */
@@ -128,7 +142,8 @@ export function chargeAttempt(
   const timeMs = attempt?.admittedAtMs ?? draft.situation.nowMs;
   const given = report.dimensions && pinned(draft.command.caller, report.dimensions);
   const named = overlay(attempt?.attributes ?? reserved.attributes, given);
-  const [charge, attributes] = chargeFor(draft, report, attempt?.admitted, named, timeMs);
+  const [charge, attributes, responseId] = chargeFor(draft, report, attempt?.admitted, named, timeMs);
+  const ids = providerIds(report, responseId, attempt?.charge);
   draft.emit({
     type: 'AttemptCharged',
     data: {
@@ -140,6 +155,8 @@ export function chargeAttempt(
       lines: charge.lines,
       estimated: charge.estimated,
       unpriced: charge.unpriced,
+      provider_request_id: ids.provider_request_id,
+      provider_response_id: ids.provider_response_id,
       lapsed: marks?.lapsed,
       was: attempt && standingOf(attempt, attributes),
       fingerprint: marks?.fingerprint,

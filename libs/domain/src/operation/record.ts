@@ -1,6 +1,6 @@
 import { Fault, invalid } from '#contracts/problem';
 import { pinned } from '../policy/caller.js';
-import { chargeOf, givesUsage, measure } from './charge.js';
+import { chargeOf, givesUsage, measure, providerIds } from './charge.js';
 import type { Command, CommandOf } from './command.js';
 import { fingerprintOf } from './fingerprint.js';
 import type { Draft } from './draft.js';
@@ -24,10 +24,11 @@ function recordUsage(draft: Draft, command: CommandOf<'usage'>): 'repeat' | 'don
   if (usedAtMs < 0 || usedAtMs > nowMs + MAX_AHEAD_MS)
     throw invalid({ field: 'time', message: 'must be after 1970 and at most a day ahead' });
   const { priced, attributes } = measure(draft, body, named, usedAtMs);
-  const charge = chargeOf(priced, body.outcome ?? 'complete', false);
+  const charge = chargeOf(priced, body.outcome ?? 'complete', body.estimated === true);
+  const ids = providerIds(body, priced.responseId);
   draft.emit({
     type: 'UsageRecorded',
-    data: { source, id, attributes, used_at_ms: usedAtMs, ...charge, metadata, fingerprint },
+    data: { source, id, attributes, used_at_ms: usedAtMs, ...charge, ...ids, metadata, fingerprint },
   });
   return 'done';
 }

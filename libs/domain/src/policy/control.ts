@@ -5,8 +5,8 @@ import { type Caller, hasExpired } from './caller.js';
 import { EDITION } from './default-policy.js';
 import { Grants } from './grants.js';
 import { Halts } from './halts.js';
-import type { Prices } from './prices.js';
 import { withProviderId } from './provider-id.js';
+import type { Prices, PriceUpdate } from './prices.js';
 import { type ComingRule, compileTenant, type Tenant } from './tenant.js';
 
 /** The policy, keys, grants and halts: the state built from the control events. Every node holds all of it in memory. */
@@ -19,6 +19,10 @@ export class Control {
   policyPosition = 0;
   shared: SharedPolicy = {};
   edition = EDITION;
+  /** When the shared part of the policy last changed. */
+  sharedAtMs = 0;
+  /** In the order of the log. It is replaced, never changed in place. */
+  priceUpdates: readonly PriceUpdate[] = [];
   prices: Prices;
   readonly tenants = new Map<string, TenantPolicy>();
   /** By the hash of the secret. */
@@ -36,8 +40,8 @@ export class Control {
   private readonly coming = new Map<string, ComingRule[]>();
   private readonly compiled = new Map<string, Tenant>();
 
-  constructor(private readonly pricesOf: (policy: SharedPolicy) => Prices) {
-    this.prices = pricesOf(this.shared);
+  constructor(private readonly pricesOf: (policy: SharedPolicy, updates: readonly PriceUpdate[]) => Prices) {
+    this.prices = pricesOf(this.shared, this.priceUpdates);
   }
 
   apply(event: StoredEvent): void {
@@ -56,7 +60,12 @@ export class Control {
       case 'PolicyChanged':
         this.policyPosition = event.position;
         if (owner === PLATFORM) this.edition = event.data.edition ?? 1;
+        if (owner === PLATFORM) this.sharedAtMs = timeMs;
         return this.changePolicy(owner, event.data.policy, event.data.policy_version);
+      case 'PricesUpdated':
+        this.priceUpdates = [...this.priceUpdates, event.data];
+        this.prices = this.pricesOf(this.shared, this.priceUpdates);
+        return;
       case 'KeyCreated': {
         const { key_id: keyId, hash, role, pin, name, author, expires_at_ms: expiresAtMs } = event.data;
         const caller = {
@@ -137,7 +146,7 @@ export class Control {
     this.policyVersions.set(owner, version);
     if (owner === PLATFORM) {
       this.shared = policy as SharedPolicy;
-      this.prices = this.pricesOf(this.shared);
+      this.prices = this.pricesOf(this.shared, this.priceUpdates);
       this.coming.clear();
     } else {
       if (policy) this.tenants.set(owner, policy as TenantPolicy);

@@ -1,8 +1,9 @@
 import type { Attributes } from '#contracts/attributes';
 import type { Outcome } from '#contracts/commands';
-import type { Charge, EventType, NewEvent, Standing } from '#contracts/events';
+import type { Charge, EventType, Line, NewEvent, Standing } from '#contracts/events';
 import type { Usage } from '#contracts/usage';
 import { withProviderId } from '../policy/provider-id.js';
+import { amountOf } from '../amounts.js';
 
 /** One entry in the books. A line with `sign` -1 reverses an earlier, otherwise identical line. */
 export interface SpendLine {
@@ -15,9 +16,8 @@ export interface SpendLine {
   readonly attemptId: string | undefined;
   /** Undefined for an adjustment. */
   readonly outcome: Outcome | undefined;
-  readonly rates: Readonly<Record<string, string>> | undefined;
-  /** The tier that was priced, where it is not the one in the attributes. */
-  readonly serviceTier?: string | undefined;
+  /** How it was priced. Undefined for an adjustment. */
+  readonly pricing?: Line;
   readonly estimated: boolean;
   readonly unpriced: boolean;
   /** How many unpriced charges the line stands for, if not one. */
@@ -28,6 +28,12 @@ export interface SpendLine {
   readonly attempts: 0 | 1;
 }
 
+/** Whether a line is unpriced for its tokens, and not only for a fee or a tier. */
+export const lacksTokenPrice = ({ unpriced, no_price_for }: Line): boolean => unpriced === true && !no_price_for;
+
+export const unpricedTokens = ({ unpriced, pricing, usage }: SpendLine): bigint =>
+  (pricing ? lacksTokenPrice(pricing) : unpriced) ? amountOf(usage, 'tokens') : 0n;
+
 export const FIRST_ATTEMPT = '1';
 
 /** The only types that can have spend lines. */
@@ -35,17 +41,16 @@ export const SPEND_EVENT_TYPES: readonly EventType[] = ['AttemptCharged', 'Relea
 
 function chargeLines(sign: 1 | -1, charge: Charge, own: Attributes, timeMs: number, attemptId?: string): SpendLine[] {
   const retry = attemptId !== undefined && attemptId !== FIRST_ATTEMPT;
-  return charge.lines.map(({ model, provider, usage, rates, unpriced, service_tier: serviceTier }, index) => ({
+  return charge.lines.map((pricing, index) => ({
     sign,
     timeMs,
-    attributes: index === 0 ? own : { ...own, model, provider },
-    usage: usage ?? charge.usage,
+    attributes: index === 0 ? own : { ...own, model: pricing.model, provider: pricing.provider },
+    usage: pricing.usage ?? charge.usage,
     attemptId,
     outcome: charge.outcome,
-    rates,
-    serviceTier,
+    pricing,
     estimated: charge.estimated === true,
-    unpriced: unpriced === true,
+    unpriced: pricing.unpriced === true,
     retry,
     requests: index === 0 && !retry ? 1 : 0,
     attempts: index === 0 ? 1 : 0,
@@ -83,7 +88,6 @@ export function linesAsStored(event: NewEvent): SpendLine[] {
       const none = {
         attemptId: undefined,
         outcome: undefined,
-        rates: undefined,
         estimated: false,
         unpriced: false,
         retry: false,

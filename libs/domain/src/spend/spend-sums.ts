@@ -3,7 +3,7 @@ import { attributeNamed } from '#contracts/spend';
 import { SEPARATOR } from '#contracts/text';
 import { TOKEN_RESOURCES } from '#contracts/usage';
 import { amountOf } from '../amounts.js';
-import type { SpendLine } from './spend-lines.js';
+import { type SpendLine, unpricedTokens } from './spend-lines.js';
 
 /** What is summed. `lines` is net of reversals, so it is 0 where every line was reversed. */
 export const MEASURES = [
@@ -63,7 +63,7 @@ export function sumOf(line: SpendLine, direction: 1 | -1 = 1): Sum {
     signed('cache_read_tokens'),
     signed('cache_write_tokens'),
     signed('cache_write_1h_tokens'),
-    unpriced ? input + output : 0n,
+    unpriced ? sign * unpricedTokens(line) : 0n,
   ];
   return { measures, resources, firstMs: timeMs, lastMs: timeMs };
 }

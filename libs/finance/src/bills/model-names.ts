@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import type { TokenClass } from '#contracts/finance';
-import { stem } from '#pricing/billed-model';
+import { stem } from '#pricing/model-name';
 
 function normalize(model: string): string {
   const name = model.trim().replace(/\s+/g, '-');

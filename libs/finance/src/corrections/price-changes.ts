@@ -1,13 +1,14 @@
 import { stringify } from 'safe-stable-stringify';
 import type { Attributes } from '#contracts/attributes';
 import type { RepriceBody, Repricing } from '#contracts/finance';
+import { SERVING_NAMES } from '#contracts/price';
 import { Fault } from '#contracts/problem';
 import { SEPARATOR } from '#contracts/text';
 import { amountOf } from '#domain/amounts';
 import { compileMatch } from '#domain/policy/pattern';
 import type { Priced, Prices } from '#domain/policy/prices';
 import { withProvider } from '#domain/operation/quote';
-import { type SpendLine, spendLines } from '#domain/spend/spend-lines';
+import { type SpendLine, spendLines, unpricedTokens } from '#domain/spend/spend-lines';
 import type { Period } from '#domain/limits/window';
 import type { Ledger } from '#ledger/ledger';
 import { ROLLUP_READER } from '#postgres/projections';
@@ -36,14 +37,16 @@ export interface Slot {
 
 /** The charge at today's prices, or why it has none. */
 function priceAgain(prices: Prices, line: SpendLine): Priced | LeftAlone {
-  const { timeMs, rates, unpriced } = line;
+  const { timeMs, pricing = {}, unpriced } = line;
+  const { rates } = pricing;
   const { cost, ...counts } = line.usage;
   // The measured charge may still arrive, and would reverse only the original estimate.
   if (line.estimated) return 'estimated';
   if (cost !== undefined && !rates && !unpriced) return 'given_cost';
   if (rates && Object.keys(rates).some((name) => name !== 'requests' && !(name in counts))) return 'counts_not_kept';
-  const attributes = { ...line.attributes, service_tier: line.serviceTier ?? line.attributes.service_tier };
-  const priced = prices.charge(counts, withProvider(attributes, prices, timeMs), timeMs);
+  const attributes = { ...line.attributes };
+  for (const name of SERVING_NAMES) attributes[name] = pricing[name] ?? attributes[name];
+  const priced = prices.charge(counts, withProvider(attributes, prices, timeMs), timeMs, pricing.served_model);
   return priced.unpriced || priced.usage.cost === undefined ? 'no_price' : priced;
 }
 
@@ -114,7 +117,7 @@ async function findPriceChanges(
         slot.newCost += BigInt(line.sign) * amountOf(priced.usage, 'cost');
         if (!line.unpriced) continue;
         slot.priced.charges += line.sign;
-        slot.priced.tokens += line.sign * Number(amountOf(line.usage, 'tokens'));
+        slot.priced.tokens += line.sign * Number(unpricedTokens(line));
       }
     }
     if (slots.size > MAX_SLOTS) return undefined;
