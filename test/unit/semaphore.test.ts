@@ -36,3 +36,17 @@ test('a job that waits 30 s is refused and never runs, and a job that fails free
   expect(await semaphore.run(async () => 'next')).toBe('next');
   expect(job).not.toHaveBeenCalled();
 });
+
+test('a party gets its share of the permits and of the line, and parties take turns', async () => {
+  const semaphore = new Semaphore(2, 'jobs');
+  let release;
+  const held = new Promise((resolve) => (release = resolve));
+  const started = [];
+  const run = (party) => semaphore.run(() => (started.push(party), held), party).catch(({ code }) => code);
+  const jobs = [...Array(1002).fill('loud'), 'second', 'third'].map(run);
+  expect(await jobs[1001]).toBe('overloaded');
+  expect(started).toEqual(['loud', 'second']);
+  release();
+  await Promise.all(jobs);
+  expect(started.slice(2, 4)).toContain('third');
+});

@@ -3,6 +3,7 @@ import type { RouteOptions } from 'fastify';
 import type { Ledger } from '#ledger/ledger';
 import { requireKey } from './http/access.js';
 import type { EndpointSpec } from './http/endpoint.js';
+import { takeTurn } from './http/party.js';
 import { refuseStrayParameters } from './http/query.js';
 import { type HttpServer, listen } from './http/server.js';
 import { LedgerModule } from './ledger.module.js';
@@ -33,6 +34,7 @@ export function startApi(ledger: Ledger, { host, port, statusOnly }: ApiSettings
     if (route.method === spec.method) specs.push(spec);
     if (spec.roles === 'public') return;
     route.onRequest = [requireKey(ledger.keys, spec.roles, spec.commands === true)];
+    route.preHandler = takeTurn(ledger.loop);
     if (spec.method !== 'GET') route.onRequest.push(refuseStrayParameters(spec.query));
   };
   const features = statusOnly ? [] : [...FEATURES, PagesModule.register(specs)];

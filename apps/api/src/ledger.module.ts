@@ -6,8 +6,8 @@ import { Ledger } from '#ledger/ledger';
 @Module({})
 export class LedgerModule {
   static register(ledger: Ledger): DynamicModule {
-    const { commands, keys, policies, grants, halts, spend, health } = ledger;
-    const services = [ledger, commands, keys, policies, grants, halts, spend, health];
+    const { commands, keys, policies, grants, halts, spend, health, loop } = ledger;
+    const services = [ledger, commands, keys, policies, grants, halts, spend, health, loop];
     const providers = services.map((service) => ({ provide: service.constructor, useValue: service }));
     return { module: LedgerModule, providers, exports: providers };
   }

@@ -32,6 +32,7 @@ export const REASON_STATUS = {
   version_mismatch: 412,
   body_too_large: 413,
   unsupported_media_type: 415,
+  too_costly: 422,
   internal_error: 500,
 } as const;
 export type ReasonCode = keyof typeof REASON_STATUS;

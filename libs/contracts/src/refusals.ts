@@ -40,6 +40,6 @@ export type RefusalRow = z.infer<typeof refusalRow>;
 
 export const refusals = z.object({
   rows: z.array(refusalRow).describe('By period, then the largest count first'),
-  truncated: z.boolean().describe('There are more rows than the limit'),
+  truncated: z.boolean().describe('There are more rows than the limit, or than fit in 2 MiB'),
 });
 export type Refusals = z.infer<typeof refusals>;

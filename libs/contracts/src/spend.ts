@@ -4,6 +4,7 @@ import { isName, NAME_RULE, text, time } from './text.js';
 
 export const INTERVALS = CALENDAR_UNITS;
 export const MAX_SPEND_ROWS = 100_000;
+export const MAX_ROW_RESOURCES = 200;
 const MAX_GROUP_BY = 12;
 const MAX_FILTER_VALUES = 100;
 
@@ -35,6 +36,12 @@ export const spendAnswer = z.object({
   columns: z.array(z.string()).describe('The fields of every row, in order'),
   position: z.int().describe('The figures are those of the log up to here'),
   next: z.string().optional().describe('There are more rows: send the same query with this as cursor'),
+  more_resources: z
+    .literal(true)
+    .optional()
+    .describe(
+      `Some row has over ${MAX_ROW_RESOURCES} custom resources. It has the first by name, and null for the rest`,
+    ),
 });
 export type SpendAnswer = Omit<z.infer<typeof spendAnswer>, 'rows'> & { rows: SpendRow[] };
 

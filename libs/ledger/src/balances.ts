@@ -5,7 +5,7 @@ import type { Refusals } from '#contracts/refusals';
 import { balanceOf, forecastOf } from '#domain/limits/balance';
 import { checkOf, type Limit } from '#domain/limits/check';
 import { type Reading, readTotals } from '#domain/limits/reading';
-import { type Caller, pinned, tenantFilter } from '#domain/policy/caller';
+import { pinned, tenantFilter } from '#domain/policy/caller';
 import { attributeOf, compileMatch } from '#domain/policy/pattern';
 import { withProvider } from '#domain/operation/quote';
 import type { Rule } from '#domain/policy/rule';
@@ -15,6 +15,7 @@ import type { Counters } from '#redis/counters';
 import { expireGrants } from './control/grants.js';
 import type { Ledger } from './ledger.js';
 import type { Log } from './log.js';
+import type { Asker } from './scheduling/reads.js';
 
 /** A rule is left out only if an attribute that was given contradicts its `match`. */
 function mayApply({ spec }: Rule, tenantId: string, attributes: Attributes): boolean {
@@ -30,8 +31,8 @@ export class LimitService {
    * Where each rule stands whose `per` attributes are given: totals from Postgres, and rates from Redis while it answers.
    * Only a key that is bound to no tenant is shown the platform's rules, and only those if it names no tenant.
    */
-  async balances(caller: Caller, namedTenant: string | undefined, named: Attributes): Promise<Balance[]> {
-    const { log, counters } = this.ledger;
+  async balances({ caller, party }: Asker, namedTenant: string | undefined, named: Attributes): Promise<Balance[]> {
+    const { log, counters, reads } = this.ledger;
     const tenantId = tenantFilter(caller, namedTenant) ?? PLATFORM;
     const given = pinned(caller, named);
     await expireGrants(log);
@@ -50,7 +51,7 @@ export class LimitService {
         seriesOf(shape, tenantId, attributes);
       return series ? [{ rule, tenantId, attributes, series, timeMs: nowMs }] : [];
     });
-    return (await readLimits(log, counters, limits)).map((reading) => ({
+    return (await reads.lookUp(party, () => readLimits(log, counters, limits))).map((reading) => ({
       ...balanceOf(reading, false, nowMs),
       exhausts_at: forecastOf(reading),
       rolling: /^rolling (.+)/.exec(reading.check.rule.spec.window ?? '')?.[1],
@@ -59,9 +60,10 @@ export class LimitService {
   }
 
   /** Includes the counts that this node has not yet written. */
-  async refusals(filter: RefusalFilter): Promise<Refusals> {
+  async refusals(asker: Asker, filter: RefusalFilter): Promise<Refusals> {
     await this.ledger.refusals.flush();
-    return readRefusals(this.ledger.database, filter);
+    const advice = 'Give a shorter range with from and to, or group by fewer names.';
+    return this.ledger.reads.query(asker, advice, (snapshot) => readRefusals(snapshot, filter));
   }
 }
 

@@ -18,6 +18,8 @@ import { KeyService } from './control/keys.js';
 import { Log } from './log.js';
 import { PolicyService } from './control/policy-changes.js';
 import { QUEUE_LIMITS, type QueueLimits } from './scheduling/fair-queue.js';
+import { EventLoop } from './scheduling/event-loop.js';
+import { MAX_LOOK_UPS, MAX_QUERIES, READ_LIMITS, type ReadLimits, Reads } from './scheduling/reads.js';
 import { RefusalCounts } from './projections/refusal-counts.js';
 import { SpendService } from './spend/spend.js';
 import type { Signals } from './signals.js';
@@ -32,12 +34,16 @@ export interface LedgerSettings {
   /** Takes the place of the system's clock, which is then not compared with the database's. */
   readonly clock?: (() => number) | undefined;
   readonly queueLimits?: QueueLimits | undefined;
+  readonly readLimits?: ReadLimits | undefined;
 }
+
+/** The log's connections that callers' look-ups leave free, for key checks, control changes and health. */
+const CONTROL_CONNECTIONS = 2;
 
 /** One node's ledger: its stores, its view of the log, and the write path. Apps use it through its services. */
 export class Ledger {
   readonly logger: Logger;
-  /** For reads and maintenance. */
+  /** For background jobs, finance and maintenance. */
   readonly database: Database;
   readonly longJobs: LongJobs;
   readonly counters: Counters;
@@ -45,6 +51,8 @@ export class Ledger {
   readonly log: Log;
   readonly signals = new EventEmitter<Signals>();
   readonly health = new Health();
+  readonly loop = new EventLoop();
+  readonly reads: Reads;
   readonly writer: Writer;
   readonly refusals: RefusalCounts;
   readonly commands: CommandService;
@@ -54,24 +62,30 @@ export class Ledger {
   readonly spend: SpendService;
   readonly clock: () => number;
   readonly policies: PolicyService;
-  private readonly writeDatabase: Database;
   private readonly closing = new AbortController();
+  private readonly pools: Database[] = [];
 
-  private constructor({ databaseUrl, redisUrl, logger, clock, queueLimits = QUEUE_LIMITS }: LedgerSettings) {
+  private constructor(settings: LedgerSettings) {
+    const { databaseUrl, redisUrl, logger, clock, queueLimits = QUEUE_LIMITS, readLimits = READ_LIMITS } = settings;
+    const pool = (size?: number): Database => {
+      const database = new Database(databaseUrl, logger, size);
+      this.pools.push(database);
+      return database;
+    };
     this.logger = logger;
-    this.database = new Database(databaseUrl, logger);
+    this.database = pool();
+    this.reads = new Reads(pool(MAX_QUERIES), this.loop, readLimits);
     this.counters = new Counters(redisUrl, logger);
-    this.log = new Log(this.database, this.counters, clock);
+    this.log = new Log(pool(MAX_LOOK_UPS + CONTROL_CONNECTIONS), this.counters, clock);
     this.clock = this.log.clock;
     this.redis = new RedisSync(this.counters, this.clock);
-    this.writeDatabase = new Database(databaseUrl, logger, LANES);
-    const parts = { log: this.log, database: this.writeDatabase, redis: this.redis, signals: this.signals };
+    const parts = { log: this.log, database: pool(LANES), redis: this.redis, signals: this.signals };
     this.writer = new Writer(parts, queueLimits, logger);
     this.commands = new CommandService(this.writer, this.log, this.database);
     this.keys = new KeyService(this.log);
     this.grants = new GrantService(this.log);
     this.halts = new HaltService(this.log);
-    this.spend = new SpendService(this.database, this.clock);
+    this.spend = new SpendService(this.reads, this.log);
     this.longJobs = new LongJobs(this.database);
     this.policies = new PolicyService(this.log, this.database, this.longJobs);
     this.refusals = new RefusalCounts(this.database, this.log.clock, logger);
@@ -157,6 +171,6 @@ export class Ledger {
     // Redis answers in order, so this waits for the last publication.
     await this.counters.highWaterMark();
     this.counters.close();
-    await Promise.all([this.database.close(), this.writeDatabase.close()]);
+    await Promise.all(this.pools.map((pool) => pool.close()));
   }
 }

@@ -1,5 +1,6 @@
 import type { Attributes } from '#contracts/attributes';
 import type { RefusalRow, Refusals } from '#contracts/refusals';
+import { fairLevel } from '#domain/shares';
 import { type Queryable, QUICK_TIMEOUT_MS } from './database.js';
 
 /** Every time zone's hours and days start on a quarter of an hour. */
@@ -26,13 +27,26 @@ export async function writeRefusals(database: Queryable, rows: readonly StoredRe
   );
 }
 
-/** Deletes what is older than `beforeMs`, and the oldest buckets of whatever is past `maxRows`. */
+/** Deletes what is older than `beforeMs`. Past `maxRows`, the tenants that have the most lose their oldest buckets. */
 export async function pruneRefusals(database: Queryable, beforeMs: number, maxRows: number): Promise<void> {
-  await database.query(
-    `delete from earmark.refusals
-     where time < greatest($1, (select time from earmark.refusals order by time desc offset $2 limit 1))`,
-    [new Date(beforeMs), maxRows - 1],
+  await database.query('delete from earmark.refusals where time < $1', [new Date(beforeMs)]);
+  const tenants = await database.query<{ id: string | null; rows: number }>(
+    'select tenant_id as id, count(*)::integer as rows from earmark.refusals group by 1',
   );
+  const level = Math.ceil(
+    fairLevel(
+      tenants.map(({ rows }) => rows),
+      maxRows,
+    ),
+  );
+  const own = '(tenant_id = $1 or tenant_id is null and $1 is null)';
+  for (const { id } of tenants.filter(({ rows }) => rows > level)) {
+    await database.query(
+      `delete from earmark.refusals
+       where ${own} and time < (select time from earmark.refusals where ${own} order by time desc offset $2 limit 1)`,
+      [id, level - 1],
+    );
+  }
 }
 
 export interface RefusalFilter {
@@ -46,6 +60,9 @@ export interface RefusalFilter {
   readonly limit: number;
 }
 
+/** An answer is truncated once its groups take this much. */
+const MAX_ANSWER_BYTES = 2 << 20;
+
 const GROUP_COLUMNS = new Set(['tenant_id', 'rule_id', 'scope', 'reason_code']);
 
 export async function readRefusals(database: Queryable, filter: RefusalFilter): Promise<Refusals> {
@@ -58,20 +75,31 @@ export async function readRefusals(database: Queryable, filter: RefusalFilter): 
   for (const [column, value] of Object.entries(columns))
     if (value !== undefined) conditions.push(`${column} = ${bind(value)}`);
   const groups = groupBy.map((name) => (GROUP_COLUMNS.has(name) ? name : `attributes ->> ${bind(name)}::text`));
-  const rows = await database.query<{ period: Date | null; groups: unknown[]; shadow: boolean; count: string }>(
-    `select ${interval ? `date_trunc(${bind(interval)}, time, ${bind(timezone)})` : 'null'} as period,
-       jsonb_build_array(${groups.join(', ')}) as groups, shadow, sum(count) as count
-     from earmark.refusals where ${conditions.join(' and ')}
-     group by 1, 2, 3 order by 1, 4 desc, 2, 3 limit ${bind(limit + 1)}`,
+  const rows = await database.query<{
+    period: Date | null;
+    groups: unknown[];
+    shadow: boolean;
+    count: string;
+    found: number;
+  }>(
+    `select * from (
+       select *, count(*) over ()::integer as found, sum(octet_length(groups::text)) over (order by period, count desc, groups, shadow) as bytes
+       from (
+         select ${interval ? `date_trunc(${bind(interval)}, time, ${bind(timezone)})` : 'null::timestamptz'} as period,
+           jsonb_build_array(${groups.join(', ')}) as groups, shadow, sum(count) as count
+         from earmark.refusals where ${conditions.join(' and ')}
+         group by 1, 2, 3 order by 1, 4 desc, 2, 3 limit ${bind(limit + 1)}
+       ) counted
+     ) measured where bytes <= ${MAX_ANSWER_BYTES} order by bytes limit ${bind(limit)}`,
     values,
   );
   return {
-    rows: rows.slice(0, limit).map((row): RefusalRow => ({
+    rows: rows.map((row): RefusalRow => ({
       period: row.period?.toISOString(),
       ...Object.fromEntries(groupBy.map((name, index) => [name, row.groups[index]])),
       shadow: row.shadow,
       count: Number(row.count),
     })),
-    truncated: rows.length > limit,
+    truncated: rows.length < (rows[0]?.found ?? 0),
   };
 }

@@ -1,26 +1,74 @@
-import { Semaphore as UnboundedSemaphore, type SemaphoreInterface, withTimeout } from 'async-mutex';
 import { Fault } from '#contracts/problem';
+import { Lines, Shares } from '#domain/shares';
 
-const MAX_WAITING = 1000;
+const WAITING_ROOM = 2000;
 const MAX_WAIT_MS = 30_000;
 
-/** Lets a few jobs run at once. The rest queue in order, and get `overloaded` if the queue is too long or too slow. */
+interface Waiter {
+  readonly party: string;
+  readonly weight: number;
+  readonly start: () => void;
+}
+
+/** The party of Earmark's own jobs and the operator's. It may fill the semaphore. */
+const OWN = '';
+
+/**
+ * Lets a few jobs run at once, and no party have more than its share of them. The rest queue, parties taking turns, and
+ * get `overloaded` if their party's line is too long or too slow.
+ */
 export class Semaphore {
   private readonly overloaded: Fault;
-  private readonly permits: SemaphoreInterface;
-  private jobs = 0;
+  private readonly running: Shares;
+  private readonly waiting = new Shares(WAITING_ROOM);
+  private readonly lines = new Lines<Waiter>();
 
   constructor(
     private readonly size: number,
     jobsName: string,
   ) {
+    this.running = new Shares(size);
     this.overloaded = new Fault('overloaded', `Too many ${jobsName} are under way. Send this one again.`);
-    this.permits = withTimeout(new UnboundedSemaphore(size), MAX_WAIT_MS, this.overloaded);
   }
 
-  async run<Result>(job: () => Promise<Result>): Promise<Result> {
-    if (this.jobs >= this.size + MAX_WAITING) throw this.overloaded;
-    this.jobs++;
-    return this.permits.runExclusive(() => job()).finally(() => this.jobs--);
+  async run<Result>(job: () => Promise<Result>, party = OWN, weight = 1): Promise<Result> {
+    await this.acquire(party, weight);
+    try {
+      return await job();
+    } finally {
+      this.running.add(party, -weight);
+      this.startNext();
+    }
+  }
+
+  private async acquire(party: string, weight: number): Promise<void> {
+    if (!this.waiting.hasRoom(party)) throw this.overloaded;
+    const { lines, waiting } = this;
+    await new Promise<void>((resolve, reject) => {
+      const leave = (): void => {
+        clearTimeout(timer);
+        lines.remove(party, waiter);
+        waiting.add(party, -1);
+      };
+      const timer = setTimeout(() => {
+        leave();
+        reject(this.overloaded);
+        this.startNext();
+      }, MAX_WAIT_MS);
+      const waiter = { party, weight, start: (): void => resolve(leave()) };
+      lines.push(party, waiter);
+      waiting.add(party, 1);
+      this.startNext();
+    });
+  }
+
+  private startNext(): void {
+    const { running, size } = this;
+    const fits = ({ party, weight }: Waiter): boolean =>
+      party === OWN ? running.total + weight <= size : running.hasRoom(party, weight);
+    for (let waiter; running.total < size && (waiter = this.lines.peek(fits));) {
+      running.add(waiter.party, waiter.weight);
+      waiter.start();
+    }
   }
 }

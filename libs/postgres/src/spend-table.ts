@@ -1,20 +1,13 @@
 import type { Facet } from '#domain/spend/rollup';
 import { type Group, type Measure, MEASURES } from '#domain/spend/spend-sums';
 import type { Period } from '#domain/limits/window';
-import type { Database, Queryable } from './database.js';
+import type { Queryable } from './database.js';
 import type { Filters } from './spend-events.js';
 
-/** Runs a spend query in one transaction, which sees the rollups and the log at the same moment. */
-export function spendSnapshot<Result>(
-  database: Database,
-  query: (snapshot: Queryable) => Promise<Result>,
-): Promise<Result> {
-  return database.snapshot(async (snapshot) => {
-    // Without the lock, a truncate would empty the rollups even for this snapshot.
-    await snapshot.query(`lock earmark.rollups, earmark.spend_blocks in access share mode;
-      set local work_mem = '32MB'; set local idle_in_transaction_session_timeout = '1min'`);
-    return query(snapshot);
-  });
+/** Call it first in a snapshot. Without the lock, a truncate would empty the rollups even for that snapshot. */
+export async function holdRollups(snapshot: Queryable): Promise<void> {
+  await snapshot.query(`lock earmark.rollups, earmark.spend_blocks in access share mode;
+    set local work_mem = '32MB'; set local cursor_tuple_fraction = 1; set local idle_in_transaction_session_timeout = '1min'`);
 }
 
 /** A period of a grain that has lines, and the times of its first and last. */
@@ -54,13 +47,18 @@ export interface Selection {
   readonly costliestFirst: boolean;
   readonly offset: number;
   readonly limit: number | undefined;
+  /** A row keeps this many of its resources, the first by name. */
+  readonly maxResources: number | undefined;
 }
 
 export type Summed = Record<Measure, string | null> & {
   readonly period: number;
   readonly labels: string[];
   readonly resources: Record<string, number> | null;
+  readonly moreResources: boolean | null;
 };
+
+const FETCH_ROWS = 500;
 
 /** Adds up one answer from rollups and from groups that were summed from events. It lives within a transaction. */
 export class SpendTable {
@@ -89,10 +87,11 @@ export class SpendTable {
     ]);
   }
 
-  read(
+  /** Fetches the rows only as they are asked for. */
+  async *read(
     groups: readonly Group[],
-    { cells, filters, topOfPeriod, costliestFirst, offset, limit }: Selection,
-  ): Promise<Summed[]> {
+    { cells, filters, topOfPeriod, costliestFirst, offset, limit, maxResources }: Selection,
+  ): AsyncGenerator<Summed> {
     const values: unknown[] = [];
     const bind = (value: unknown): string => `$${values.push(value)}`;
     const parts = [`select * from json_to_recordset(${bind(this.toJson(groups))}) as g (${this.columns})`];
@@ -124,7 +123,9 @@ export class SpendTable {
         ? `where ((${keys}) in (select ${keys} from ${source} group by ${keys} having sum(lines) <> 0
              order by coalesce(sum(cost), 0) desc, ${keys} limit ${bind(offset + limit)})) is true`
         : '';
-    const summed = `select ${keys}, ${sums}, json_object_agg(resource, amount) filter (where amount <> 0) as resources
+    const most = `${bind(maxResources)}::integer`;
+    const summed = `select ${keys}, ${sums}, json_object_agg(resource, amount) filter (where amount <> 0) as resources,
+        count(*) filter (where amount <> 0) > ${most} as more
       from (select ${keys}, resource, ${sums}, sum(amount) as amount from ${source} ${chosen} group by ${keys}, resource) r
       group by ${keys} having sum(lines) <> 0`;
     const kept =
@@ -132,11 +133,19 @@ export class SpendTable {
         ? `(${summed}) s`
         : `(select *, row_number() over (partition by period order by ${byCost}) as place from (${summed}) s) s
            where place <= ${bind(topOfPeriod)}`;
-    return this.database.query<Summed>(
-      `select period::float8, array[${this.keys.join(', ')}]::text[] as labels, resources, ${MEASURES.join(', ')}
+    await this.database.query(
+      `declare summed no scroll cursor for
+       select period::float8, array[${this.keys.join(', ')}]::text[] as labels, ${MEASURES.join(', ')}, more as "moreResources",
+         case when more then (
+           select json_object_agg(key, value) from (select * from json_each(resources) order by key collate "C" limit ${most}) r
+         ) else resources end as resources
        from (select * from ${kept} order by ${order} offset ${bind(offset)} limit ${bind(limit)}) page order by ${order}`,
       values,
     );
+    for (let rows; !rows || rows.length === FETCH_ROWS;) {
+      rows = await this.database.query<Summed>(`fetch ${FETCH_ROWS} from summed`);
+      yield* rows;
+    }
   }
 
   private toJson(groups: readonly Group[]): string {

@@ -8,6 +8,7 @@ import { text } from '#contracts/text';
 import { pinned, tenantFilter } from '#domain/policy/caller';
 import { LimitService } from '#ledger/balances';
 import { type Call, Endpoint } from '../http/endpoint.js';
+import { askerOf } from '../http/party.js';
 import { tenantQuery } from '../http/tenant.js';
 import { instantOf } from './spend-query.js';
 
@@ -25,7 +26,8 @@ export class LimitsController {
     response: refusals,
     summary: 'Count refused admissions by rule, scope and reason',
   })
-  refusals(@Req() { caller, query }: Call): Promise<Refusals> {
+  refusals(@Req() call: Call): Promise<Refusals> {
+    const { caller, query } = call;
     const { from, to, group_by, interval, timezone, limit, tenant_id, rule_id, reason_code, shadow, ...given } = parse(
       refusalsQuery,
       { ...query },
@@ -36,7 +38,15 @@ export class LimitsController {
       columns: { tenant_id: tenantFilter(caller, tenant_id), rule_id, reason_code, shadow },
       attributes: pinned(caller, parse(attributes, given)),
     };
-    return this.limits.refusals({ ...filter, fromMs, toMs, groupBy: group_by, interval, timezone, limit });
+    return this.limits.refusals(askerOf(call), {
+      ...filter,
+      fromMs,
+      toMs,
+      groupBy: group_by,
+      interval,
+      timezone,
+      limit,
+    });
   }
 
   @Endpoint({
@@ -47,8 +57,8 @@ export class LimitsController {
     response: z.object({ balances: z.array(balance) }),
     summary: "Where each rule stands whose per attributes are given; with no tenant, the platform's rules",
   })
-  async balances(@Req() { caller, query: given }: Call): Promise<{ balances: Balance[] }> {
-    const { tenant_id: named, ...scope } = parse(balancesQuery, { ...given });
-    return { balances: await this.limits.balances(caller, named, scope) };
+  async balances(@Req() call: Call): Promise<{ balances: Balance[] }> {
+    const { tenant_id: named, ...scope } = parse(balancesQuery, { ...call.query });
+    return { balances: await this.limits.balances(askerOf(call), named, scope) };
   }
 }

@@ -57,7 +57,7 @@ export async function spendQueryOf(
   }
   return {
     ...query,
-    position: typeof asOf === 'string' ? await spend.positionAt(instantOf(asOf, timezone)) : asOf,
+    ...(typeof asOf === 'string' ? { asOfMs: instantOf(asOf, timezone) } : { position: asOf }),
     // What was written in this very millisecond counts too.
     toMs: to === undefined ? Math.floor(spend.clock()) + 1 : boundOf(to, timezone),
   };

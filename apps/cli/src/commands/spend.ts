@@ -42,9 +42,12 @@ async function readAll(options: SpendOptions, filters: Record<string, string>): 
   } while (pages.at(-1)?.next);
   // A page lists only the custom resources that its own rows have.
   const columns = [...new Set(pages.flatMap((page) => page.columns))];
+  for (const { rows, more_resources: cut } of pages)
+    for (const row of rows) for (const column of columns) if (!(column in row)) row[column] = cut ? null : 0;
+  const cut = pages.some((page) => page.more_resources) || undefined;
+  if (cut) remark('Some rows have too many custom resources to show them all. Filter or group the spend more finely.');
   const rows = pages.flatMap((page) => page.rows);
-  for (const row of rows) for (const column of columns) if (!(column in row)) row[column] = 0;
-  return { rows, columns, position: (pages[0] as SpendAnswer).position };
+  return { rows, columns, position: (pages[0] as SpendAnswer).position, more_resources: cut };
 }
 
 /** Figures that are zero in every row are left out, and a cost that lacks something says so. */

@@ -14,7 +14,7 @@ const BILLED_DAYS = 5;
 export async function reconcileBills(ledger: Ledger, caller: Caller): Promise<void> {
   const toMs = Math.floor(Date.now() / DAY_MS) * DAY_MS;
   const query = { fromMs: toMs - BILLED_DAYS * DAY_MS, toMs, interval: 'day', groupBy: ['provider', 'model'] } as const;
-  const { rows } = await ledger.spend.query(query);
+  const rows = [...(await ledger.spend.query({ caller, party: caller.keyId, gone: () => false }, query)).rows];
   for (const provider of new Set(rows.map((row) => String(row.provider)))) {
     const lines = rows
       .filter((row) => row.provider === provider)

@@ -12,7 +12,7 @@ import type { Queryable } from '#postgres/database';
 import { pruneRefusals, REFUSAL_BUCKET_MS, type StoredRefusals, writeRefusals } from '#postgres/refusals';
 
 const FLUSH_MS = 1000;
-const FLUSH_ROWS = 500;
+const FLUSH_ROWS = 100;
 const KEEP_MS = 400 * DAY_MS;
 const KEEP_ROWS = 2_000_000;
 
@@ -21,13 +21,15 @@ const FLEETING = new Set(['session_id', 'workflow_id', 'task_id']);
 
 /**
  * A new kind of refusal is kept in the most detail for which there is room, in rows of one tenant and of the node.
- * Past the last, only its reason is kept. No count is ever dropped.
+ * Past the last, only its reason is kept. No count is ever dropped. A row with long values counts as several.
  */
 export const ROOM = {
   attributes: { tenant: 250, node: 5000 },
   scope: { tenant: 500, node: 10_000 },
   rule: { tenant: 1000, node: 25_000 },
 };
+
+const ROW_CHARACTERS = 512;
 
 type Kind = Omit<StoredRefusals, 'time' | 'id' | 'count'>;
 
@@ -53,8 +55,10 @@ export class RefusalCounts {
   /** The current bucket's rows, and how many each tenant has. */
   private readonly rows = new Map<string, StoredRefusals>();
   private readonly rowsByTenant = new Map<string, number>();
+  private nodeRows = 0;
   private readonly unwritten = new Set<StoredRefusals>();
   private writing: Promise<unknown> = Promise.resolve();
+  private nextWrite: Promise<void> | undefined;
   private timer: NodeJS.Timeout | undefined;
   private closed = false;
   private prunedMs = -Infinity;
@@ -72,11 +76,14 @@ export class RefusalCounts {
       for (const { rule_id, reason_code } of decision.shadow) this.count(command, plan, rule_id, reason_code, true);
   }
 
-  /** Resolves once all that was counted before the call is in Postgres. */
+  /** Resolves once all that was counted before the call is in Postgres. Calls that overlap share a write. */
   flush(): Promise<void> {
-    const written = this.writing.then(() => this.write());
-    this.writing = written.catch(() => undefined);
-    return written;
+    this.nextWrite ??= this.writing.then(() => {
+      this.nextWrite = undefined;
+      return this.write();
+    });
+    this.writing = this.nextWrite.catch(() => undefined);
+    return this.nextWrite;
   }
 
   async close(): Promise<void> {
@@ -123,6 +130,7 @@ export class RefusalCounts {
     this.bucketMs = startMs;
     this.rows.clear();
     this.rowsByTenant.clear();
+    this.nodeRows = 0;
   }
 
   /** Undefined if it would be a new row, and there is no room for one. */
@@ -132,10 +140,12 @@ export class RefusalCounts {
     if (row) return row;
     const tenantRows = this.rowsByTenant.get(kind.tenant_id ?? '') ?? 0;
     // While Postgres is down, earlier buckets' rows take room too.
-    if (tenantRows >= room.tenant || Math.max(this.rows.size, this.unwritten.size) >= room.node) return undefined;
+    if (tenantRows >= room.tenant || Math.max(this.nodeRows, this.unwritten.size) >= room.node) return undefined;
     row = { ...kind, time: timestamp(this.bucketMs), id: `${this.nodeId}${this.serial++}`, count: 0 };
     this.rows.set(key, row);
-    this.rowsByTenant.set(kind.tenant_id ?? '', tenantRows + 1);
+    const weight = Math.ceil(key.length / ROW_CHARACTERS);
+    this.rowsByTenant.set(kind.tenant_id ?? '', tenantRows + weight);
+    this.nodeRows += weight;
     return row;
   }
 

@@ -32,28 +32,57 @@ function figuresOf(summed: Partial<Summed>): SpendRow {
   };
 }
 
-/** Flat rows that all have the same fields. A name that is taken becomes `attribute/name` or `usage/name`. */
-export function spendRows(
-  page: readonly Partial<Summed>[],
-  groupBy: readonly string[],
-  periodZone: string | undefined,
-): { rows: SpendRow[]; columns: string[] } {
-  const labels = groupBy.map((label) => (TAKEN.has(label) ? spelledOut(label) : label));
-  const resources = [...new Set(page.flatMap((summed) => Object.keys(summed.resources ?? {})))].toSorted();
-  const fields = resources.map((name) => (TAKEN.has(name) || labels.includes(name) ? `usage/${name}` : name));
-  const zone = zoneNamed(periodZone ?? 'UTC');
-  const periods = new LRUCache({
-    max: 1000,
-    memoMethod: (startMs: number) => ({
-      period: new Date(startMs).toISOString(),
-      local_period: DateTime.fromMillis(startMs, { zone }).toISO({ suppressMilliseconds: true }),
-    }),
-  });
-  const rows = page.map((summed): SpendRow => ({
-    ...(periodZone !== undefined && periods.memo(summed.period ?? 0)),
-    ...Object.fromEntries(labels.map((label, index) => [label, summed.labels?.[index] || null])),
-    ...figuresOf(summed),
-    ...Object.fromEntries(resources.map((name, index) => [fields[index], summed.resources?.[name] ?? 0])),
-  }));
-  return { rows, columns: [...(periodZone === undefined ? [] : PERIOD_COLUMNS), ...labels, ...FIGURES, ...fields] };
+/** About what a row takes as JSON, apart from its labels and resources. */
+const ROW_CHARACTERS = 450;
+
+/** Collects the rows of one answer, and makes them flat rows that all have the same fields. */
+export class SpendPage {
+  readonly summed: Partial<Summed>[] = [];
+  private readonly resources = new Set<string>();
+  private rowCharacters = ROW_CHARACTERS;
+  private labelCharacters = 0;
+
+  constructor(
+    private readonly groupBy: readonly string[],
+    private readonly periodZone: string | undefined,
+  ) {}
+
+  /** About the length of the rows as JSON. Each new resource lengthens every row. */
+  get characters(): number {
+    return this.summed.length * this.rowCharacters + this.labelCharacters;
+  }
+
+  add(summed: Partial<Summed>): void {
+    this.summed.push(summed);
+    for (const label of summed.labels ?? []) this.labelCharacters += label.length;
+    for (const name in summed.resources) {
+      if (!this.resources.has(name)) this.rowCharacters += `"${name}":0,`.length;
+      this.resources.add(name);
+    }
+  }
+
+  /** A name that is taken becomes `attribute/name` or `usage/name`. */
+  layout(): { columns: string[]; rowOf: (summed: Partial<Summed>) => SpendRow } {
+    const { groupBy, periodZone } = this;
+    const labels = groupBy.map((label) => (TAKEN.has(label) ? spelledOut(label) : label));
+    const resources = [...this.resources].toSorted();
+    const fields = resources.map((name) => (TAKEN.has(name) || labels.includes(name) ? `usage/${name}` : name));
+    const zone = zoneNamed(periodZone ?? 'UTC');
+    const periods = new LRUCache({
+      max: 1000,
+      memoMethod: (startMs: number) => ({
+        period: new Date(startMs).toISOString(),
+        local_period: DateTime.fromMillis(startMs, { zone }).toISO({ suppressMilliseconds: true }),
+      }),
+    });
+    const rowOf = (summed: Partial<Summed>): SpendRow => ({
+      ...(periodZone !== undefined && periods.memo(summed.period ?? 0)),
+      ...Object.fromEntries(labels.map((label, index) => [label, summed.labels?.[index] || null])),
+      ...figuresOf(summed),
+      ...Object.fromEntries(
+        resources.map((name, index) => [fields[index], summed.resources?.[name] ?? (summed.moreResources ? null : 0)]),
+      ),
+    });
+    return { rowOf, columns: [...(periodZone === undefined ? [] : PERIOD_COLUMNS), ...labels, ...FIGURES, ...fields] };
+  }
 }
