@@ -60,7 +60,7 @@ export const reservation = z.object({
   charged: recordedUsage,
   estimated: z.boolean().describe('Whether any of what is charged is an estimate'),
   estimated_cost: z.string().optional(),
-  unpriced: z.boolean().optional().describe('Whether any tokens charged have no price'),
+  unpriced: z.boolean().optional().describe('Whether anything charged has no price'),
   drawn: recordedUsage.optional().describe("What an envelope's children hold and have used"),
   parent: z.string().optional(),
   counters: z.array(z.object({ rule_id: z.string(), scope: labels })),
@@ -82,10 +82,13 @@ export const reservationDetail = reservation.extend({
       charged: recordedUsage,
       outcome: outcome.nullable(),
       estimated: z.boolean(),
+      provider_request_id: z.string().optional(),
+      provider_response_id: z.string().optional(),
       lines: z.array(z.unknown()),
     }),
   ),
   events: z.array(publishedEvent),
+  next: z.int().optional().describe('There are more events: ask again with this as after'),
 });
 export type ReservationDetail = z.infer<typeof reservationDetail>;
 

@@ -3,6 +3,7 @@ import { type Attributes, type Match } from './attributes.js';
 import { outcome } from './commands.js';
 import { role } from './control.js';
 import type { RuleSpec, SharedPolicy, TenantPolicy } from './policy.js';
+import type { ListedProvider } from './price-list.js';
 import { SEPARATOR } from './text.js';
 import { UPCAST_STEPS } from './upcast-steps.js';
 import { recordedUsage as usage } from './usage.js';
@@ -27,13 +28,24 @@ const line = z.object({
   usage: usage.optional().describe("Left out when the charge has one line, whose usage is the charge's"),
   rates: labels.optional().describe('USD per million for tokens and per unit for other resources, after any discount'),
   service_tier: z.string().optional().describe("The tier that the response named, if not the attributes'"),
+  speed: z.string().optional().describe('Likewise'),
+  inference_geo: z.string().optional().describe('Likewise'),
+  served_model: z.string().optional().describe('The model that the response named, if it is another'),
   priced_as: z.string().optional().describe('The price list entry that matched, if not the model itself'),
+  loose_match: flag.describe('That entry matched only a part of the name, and may be for another model'),
+  stated_cost: flag.describe('The cost is the one that the provider stated'),
   unpriced: flag,
+  no_price_for: z.array(z.string()).optional().describe('What has no price, where the tokens have one'),
 });
 export type Line = z.infer<typeof line>;
 
 const charge = z.object({ outcome, usage, lines: z.array(line), estimated: flag, unpriced: flag });
 export type Charge = z.infer<typeof charge>;
+
+const providerIds = {
+  provider_request_id: z.string().optional(),
+  provider_response_id: z.string().optional().describe("The id in the response's body, if it is another"),
+};
 
 /** How an attempt stood before an event: holding its estimate, charged, or neither. */
 const standing = z.object({
@@ -90,6 +102,7 @@ export const eventData = {
   }),
   AttemptCharged: charge.extend({
     ...written,
+    ...providerIds,
     attempt_id: z.string(),
     attributes,
     admitted_at_ms: z.int(),
@@ -110,6 +123,7 @@ export const eventData = {
   }),
   UsageRecorded: charge.extend({
     ...written,
+    ...providerIds,
     source: z.string(),
     id: z.string(),
     attributes,
@@ -131,6 +145,12 @@ export const eventData = {
       .describe('Unpriced charges that now have their cost'),
     details: document<Record<string, unknown>>().optional(),
   }),
+  CapacityKept: z.object({
+    ...written,
+    attributes,
+    used_at_ms: z.int(),
+    usage: usage.describe('The part of what the events before it gave back that the tenant did not hold'),
+  }),
   ThresholdCrossed: z.object({
     rule_id: z.string(),
     scope: labels,
@@ -148,10 +168,19 @@ export const eventData = {
   }),
   PolicyChanged: z.object({
     policy_version: z.int(),
+    edition: z.int().optional().describe('Of the default ceilings and other implied counters; 1 if left out'),
     author: z.string(),
     policy: document<SharedPolicy | TenantPolicy>()
       .nullable()
       .describe('The shared part or one tenant; null removes it'),
+  }),
+  PricesUpdated: z.object({
+    author: z.string(),
+    source: z.string(),
+    date: z.string(),
+    providers: z
+      .array(document<ListedProvider>())
+      .describe('Entries that the log did not have. Many take several events'),
   }),
   KeyCreated: z.object({
     key_id: z.string(),
@@ -159,6 +188,7 @@ export const eventData = {
     role,
     pin: attributes.optional(),
     name: z.string().optional(),
+    expires_at_ms: z.int().optional(),
     author: z.string(),
   }),
   KeyRevoked: z.object({ key_id: z.string(), author: z.string() }),
@@ -194,6 +224,7 @@ export const eventData = {
     digest: z.string().describe("SHA-256 of the events' lines in an export that has no key hashes"),
     first_position: z.int().describe('No earlier event is in the statements'),
     statements_digest: z.string(),
+    providers: labels.optional().describe('The name in the statements of each provider that an event spells otherwise'),
     cost: z.string().describe('The sum of the statements'),
   }),
   Attested: z.object({
@@ -229,6 +260,16 @@ export const publishedEvent = z.object({
   data: z.record(z.string(), z.unknown()),
 });
 export type PublishedEvent = z.infer<typeof publishedEvent>;
+
+/** An answer takes no more events once it has this many bytes of them. */
+export const MAX_LIST_BYTES = 8 << 20;
+
+export const eventList = z.object({
+  events: z.array(publishedEvent),
+  next: z.int().describe('The log has been read up to here: send it as after to read on'),
+  more: z.boolean().describe('The page ended before the log did'),
+});
+export type EventList = z.infer<typeof eventList>;
 
 /** An event as readers of the API see it. */
 export function publish({ position, type, tenantId, operationId, timeMs, data }: StoredEvent): PublishedEvent {

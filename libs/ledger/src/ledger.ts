@@ -4,18 +4,22 @@ import { Fault } from '#contracts/problem';
 import { type Command, isAdmission } from '#domain/operation/command';
 import { FIRST_POLICY } from '#domain/policy/default-policy';
 import { Database } from '#postgres/database';
+import { LongJobs } from '#postgres/long-job';
 import { durabilityGaps, migrate } from '#postgres/migrate';
 import type { LedgerState } from '#postgres/read-events';
 import { Counters } from '#redis/counters';
 import { CommandService } from './commands.js';
 import { Health } from './health.js';
 import type { Result } from './scheduling/request.js';
+import { upgradeEdition } from './control/edition.js';
 import { GrantService } from './control/grants.js';
 import { HaltService } from './control/halts.js';
 import { KeyService } from './control/keys.js';
 import { Log } from './log.js';
 import { PolicyService } from './control/policy-changes.js';
 import { QUEUE_LIMITS, type QueueLimits } from './scheduling/fair-queue.js';
+import { EventLoop } from './scheduling/event-loop.js';
+import { MAX_LOOK_UPS, MAX_QUERIES, READ_LIMITS, type ReadLimits, Reads } from './scheduling/reads.js';
 import { RefusalCounts } from './projections/refusal-counts.js';
 import { SpendService } from './spend/spend.js';
 import type { Signals } from './signals.js';
@@ -30,18 +34,25 @@ export interface LedgerSettings {
   /** Takes the place of the system's clock, which is then not compared with the database's. */
   readonly clock?: (() => number) | undefined;
   readonly queueLimits?: QueueLimits | undefined;
+  readonly readLimits?: ReadLimits | undefined;
 }
+
+/** The log's connections that callers' look-ups leave free, for key checks, control changes and health. */
+const CONTROL_CONNECTIONS = 2;
 
 /** One node's ledger: its stores, its view of the log, and the write path. Apps use it through its services. */
 export class Ledger {
   readonly logger: Logger;
-  /** For reads and maintenance. */
+  /** For background jobs, finance and maintenance. */
   readonly database: Database;
+  readonly longJobs: LongJobs;
   readonly counters: Counters;
   readonly redis: RedisSync;
   readonly log: Log;
   readonly signals = new EventEmitter<Signals>();
   readonly health = new Health();
+  readonly loop = new EventLoop();
+  readonly reads: Reads;
   readonly writer: Writer;
   readonly refusals: RefusalCounts;
   readonly commands: CommandService;
@@ -51,24 +62,32 @@ export class Ledger {
   readonly spend: SpendService;
   readonly clock: () => number;
   readonly policies: PolicyService;
-  private readonly writeDatabase: Database;
+  private readonly closing = new AbortController();
+  private readonly pools: Database[] = [];
 
-  private constructor({ databaseUrl, redisUrl, logger, clock, queueLimits = QUEUE_LIMITS }: LedgerSettings) {
+  private constructor(settings: LedgerSettings) {
+    const { databaseUrl, redisUrl, logger, clock, queueLimits = QUEUE_LIMITS, readLimits = READ_LIMITS } = settings;
+    const pool = (size?: number): Database => {
+      const database = new Database(databaseUrl, logger, size);
+      this.pools.push(database);
+      return database;
+    };
     this.logger = logger;
-    this.database = new Database(databaseUrl, logger);
+    this.database = pool();
+    this.reads = new Reads(pool(MAX_QUERIES), this.loop, readLimits);
     this.counters = new Counters(redisUrl, logger);
-    this.log = new Log(this.database, this.counters, clock);
+    this.log = new Log(pool(MAX_LOOK_UPS + CONTROL_CONNECTIONS), this.counters, clock);
     this.clock = this.log.clock;
     this.redis = new RedisSync(this.counters, this.clock);
-    this.writeDatabase = new Database(databaseUrl, logger, LANES);
-    const parts = { log: this.log, database: this.writeDatabase, redis: this.redis, signals: this.signals };
+    const parts = { log: this.log, database: pool(LANES), redis: this.redis, signals: this.signals };
     this.writer = new Writer(parts, queueLimits, logger);
     this.commands = new CommandService(this.writer, this.log, this.database);
     this.keys = new KeyService(this.log);
     this.grants = new GrantService(this.log);
     this.halts = new HaltService(this.log);
-    this.spend = new SpendService(this.database, this.clock);
-    this.policies = new PolicyService(this.log, this.database);
+    this.spend = new SpendService(this.reads, this.log);
+    this.longJobs = new LongJobs(this.database);
+    this.policies = new PolicyService(this.log, this.database, this.longJobs);
     this.refusals = new RefusalCounts(this.database, this.log.clock, logger);
     this.signals.on('answered', (command, { kind, body, replayed }, _elapsedMs, plan) => {
       if (kind === 'decision' && !replayed && isAdmission(command)) this.refusals.observe(command, body, plan);
@@ -122,6 +141,7 @@ export class Ledger {
         await this.keys.create({ role: 'admin', name: 'first admin key' }, 'earmark', adminKey);
       // Detects a restored database now, while Redis and Kafka still hold their high-water marks.
       await this.log.read([]);
+      await upgradeEdition(this.policies, this.logger, this.closing.signal);
     } catch (error) {
       // An untrusted ledger still starts, so that it can say what is wrong.
       if (!(error instanceof Fault) || error.code !== 'budget_unverifiable') throw error;
@@ -145,11 +165,12 @@ export class Ledger {
 
   /** Finishes accepted work first. */
   async close(): Promise<void> {
+    this.closing.abort();
     await this.writer.scheduler.drain();
     await this.refusals.close();
     // Redis answers in order, so this waits for the last publication.
     await this.counters.highWaterMark();
     this.counters.close();
-    await Promise.all([this.database.close(), this.writeDatabase.close()]);
+    await Promise.all(this.pools.map((pool) => pool.close()));
   }
 }

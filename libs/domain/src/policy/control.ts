@@ -1,10 +1,12 @@
 import { type EventData, PLATFORM, type StoredEvent } from '#contracts/events';
 import type { Policy, SharedPolicy, TenantPolicy } from '#contracts/policy';
 import { Fault } from '#contracts/problem';
-import type { Caller } from './caller.js';
+import { type Caller, hasExpired } from './caller.js';
+import { EDITION } from './default-policy.js';
 import { Grants } from './grants.js';
 import { Halts } from './halts.js';
-import type { Prices } from './prices.js';
+import { withProviderId } from './provider-id.js';
+import type { Prices, PriceUpdate } from './prices.js';
 import { type ComingRule, compileTenant, type Tenant } from './tenant.js';
 
 /** The policy, keys, grants and halts: the state built from the control events. Every node holds all of it in memory. */
@@ -16,6 +18,11 @@ export class Control {
   /** The position of the last policy change. */
   policyPosition = 0;
   shared: SharedPolicy = {};
+  edition = EDITION;
+  /** When the shared part of the policy last changed. */
+  sharedAtMs = 0;
+  /** In the order of the log. It is replaced, never changed in place. */
+  priceUpdates: readonly PriceUpdate[] = [];
   prices: Prices;
   readonly tenants = new Map<string, TenantPolicy>();
   /** By the hash of the secret. */
@@ -33,8 +40,8 @@ export class Control {
   private readonly coming = new Map<string, ComingRule[]>();
   private readonly compiled = new Map<string, Tenant>();
 
-  constructor(private readonly pricesOf: (policy: SharedPolicy) => Prices) {
-    this.prices = pricesOf(this.shared);
+  constructor(private readonly pricesOf: (policy: SharedPolicy, updates: readonly PriceUpdate[]) => Prices) {
+    this.prices = pricesOf(this.shared, this.priceUpdates);
   }
 
   apply(event: StoredEvent): void {
@@ -52,15 +59,23 @@ export class Control {
         return this.forget(owner);
       case 'PolicyChanged':
         this.policyPosition = event.position;
+        if (owner === PLATFORM) this.edition = event.data.edition ?? 1;
+        if (owner === PLATFORM) this.sharedAtMs = timeMs;
         return this.changePolicy(owner, event.data.policy, event.data.policy_version);
+      case 'PricesUpdated':
+        this.priceUpdates = [...this.priceUpdates, event.data];
+        this.prices = this.pricesOf(this.shared, this.priceUpdates);
+        return;
       case 'KeyCreated': {
-        const { key_id: keyId, hash, role, pin, name } = event.data;
+        const { key_id: keyId, hash, role, pin, name, author, expires_at_ms: expiresAtMs } = event.data;
         const caller = {
           keyId,
           hash,
           role,
-          pin,
+          pin: pin && withProviderId(pin),
           name,
+          author,
+          expiresAtMs,
           tenantId: owner === PLATFORM ? undefined : owner,
           createdAtMs: timeMs,
         };
@@ -70,7 +85,7 @@ export class Control {
       }
       case 'KeyRevoked': {
         const caller = this.keysById.get(event.data.key_id);
-        if (caller) caller.revokedAtMs = timeMs;
+        if (caller) Object.assign(caller, { revokedAtMs: timeMs, revokedBy: event.data.author });
         return;
       }
       case 'Granted':
@@ -91,10 +106,12 @@ export class Control {
     }
   }
 
-  authenticate(hash: string): Caller {
+  authenticate(hash: string, nowMs: number): Caller {
     const caller = this.keys.get(hash);
-    if (caller && caller.revokedAtMs === undefined) return caller;
-    throw new Fault('unauthenticated', caller ? 'The key is revoked.' : 'The key is not known.');
+    if (!caller) throw new Fault('unauthenticated', 'The key is not known.');
+    if (caller.revokedAtMs !== undefined) throw new Fault('unauthenticated', 'The key is revoked.');
+    if (hasExpired(caller, nowMs)) throw new Fault('unauthenticated', 'The key has expired.');
+    return caller;
   }
 
   tenant(tenantId: string): Tenant {
@@ -103,7 +120,7 @@ export class Control {
     let tenant = this.compiled.get(name);
     if (!tenant) {
       const coming = [...new Set([PLATFORM, name])].flatMap((owner) => this.coming.get(owner) ?? []);
-      tenant = compileTenant(this.shared, this.tenants.get(name), coming);
+      tenant = compileTenant(this.shared, this.tenants.get(name), coming, this.edition);
       this.compiled.set(name, tenant);
     }
     return tenant;
@@ -124,11 +141,12 @@ export class Control {
   }
 
   private changePolicy(owner: string, policy: SharedPolicy | TenantPolicy | null, version: number): void {
-    this.policyVersion = version;
+    // A new edition writes the shared part again under the version that it had.
+    this.policyVersion = Math.max(this.policyVersion, version);
     this.policyVersions.set(owner, version);
     if (owner === PLATFORM) {
       this.shared = policy as SharedPolicy;
-      this.prices = this.pricesOf(this.shared);
+      this.prices = this.pricesOf(this.shared, this.priceUpdates);
       this.coming.clear();
     } else {
       if (policy) this.tenants.set(owner, policy as TenantPolicy);

@@ -49,11 +49,10 @@ export function rollupReader(database: Queryable): LogReader {
       for await (const page of scanSpendEvents(database, start, to)) {
         await rest(restMs);
         for (const event of page.events) rollup.add(event);
-        reached = page.position;
+        reached = Math.max(after, page.position);
         if (rollup.size >= MAX_GROUPS || stopping.aborted) break;
       }
       await database.query(ROLL_UP, [after, reached, ...(await takeRows(rollup, reached, restMs)), restMs], {
-        name: 'roll-up',
         timeoutMs: after <= 0 ? 0 : 30_000,
       });
       return reached;
