@@ -2,7 +2,7 @@ import { beforeAll, expect, test } from 'vitest';
 import { testNode } from '../support/node.js';
 import { budget, statuses } from '../support/scene.js';
 
-const queueLimits = { admissions: 600, tenantAdmissions: 600, reports: 600, tenantReports: 600 };
+const queueLimits = { admissions: 1200, reports: 1200 };
 const policy = { platform: { rules: [] }, plans: { all: { rules: [budget(1e6)] } }, default_plan: 'all' };
 
 let node;

@@ -41,6 +41,10 @@ export class Lines<Item> {
   private readonly lines = new Map<string, Item[]>();
   size = 0;
 
+  lengthOf(party: string): number {
+    return this.lines.get(party)?.length ?? 0;
+  }
+
   push(party: string, item: Item, first = false): void {
     const line = this.lines.get(party);
     if (!line) this.lines.set(party, [item]);

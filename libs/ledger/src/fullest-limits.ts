@@ -6,11 +6,14 @@ import { fullnessOf, type Reading } from '#domain/limits/reading';
 import { isShared } from '#domain/limits/shape';
 import type { Plan } from '#domain/operation/decide';
 import type { Rule } from '#domain/policy/rule';
+import { Shares } from '#domain/shares';
 import { readLimits } from './balances.js';
 import type { Ledger } from './ledger.js';
 
 const MAX_WATCHED = 200;
-const MAX_UNREAD = 500;
+/** Of one rule and tenant, so that a tenant with many full scopes cannot crowd out the others. */
+const MAX_WATCHED_SCOPES = 5;
+const MAX_UNREAD = 1000;
 /** Counters this empty are not worth ranking against each other. */
 const NEARLY_EMPTY = 0.01;
 export const MAX_LIMIT_SERIES = 100;
@@ -33,6 +36,7 @@ export class FullestLimits {
   private floor = 0;
   /** Counters that were added to with no reading. The next scrape ranks them. */
   private readonly unread = new Map<string, Limit>();
+  private readonly unreadShares = new Shares(MAX_UNREAD);
 
   constructor(private readonly ledger: Ledger) {
     ledger.signals.on('answered', (_command, result, _elapsedMs, _plan, readings) => {
@@ -60,10 +64,12 @@ export class FullestLimits {
   /** Usage reports and adjustments pass no check, and can still fill a limit. */
   private recorded({ tenant, command, changes }: Plan, attributes: Attributes): void {
     for (const { shape, series, timeMs } of changes) {
-      if (this.unread.size >= MAX_UNREAD) return;
+      if (!this.unreadShares.hasRoom(command.tenantId)) return;
       if (shape.kind === 'rate' || this.watched.has(series.name) || this.unread.has(series.name)) continue;
       const rule = tenant.rules.find((each) => each.shape.id === shape.id);
-      if (rule) this.unread.set(series.name, { rule, tenantId: command.tenantId, attributes, series, timeMs });
+      if (!rule) continue;
+      this.unread.set(series.name, { rule, tenantId: command.tenantId, attributes, series, timeMs });
+      this.unreadShares.add(command.tenantId, 1);
     }
   }
 
@@ -79,16 +85,25 @@ export class FullestLimits {
   }
 
   private narrow(): void {
-    const kept = [...this.watched].toSorted(([, a], [, b]) => b.share - a.share).slice(0, MAX_WATCHED);
-    this.watched = new Map(kept);
-    this.floor = kept.at(-1)?.[1].share ?? 0;
+    const scopes = new Map<string, number>();
+    const kept = [...this.watched]
+      .toSorted(([, a], [, b]) => b.share - a.share)
+      .filter(([, { check }]) => {
+        const key = check.rule.id + SEPARATOR + check.tenantId;
+        const count = (scopes.get(key) ?? 0) + 1;
+        scopes.set(key, count);
+        return count <= MAX_WATCHED_SCOPES;
+      });
+    this.watched = new Map(kept.slice(0, MAX_WATCHED));
+    this.floor = kept[MAX_WATCHED - 1]?.[1].share ?? 0;
   }
 
   /** Fullest first, under today's policy and window. */
   private async read(): Promise<Reading[]> {
     const { log, counters } = this.ledger;
     const nowMs = log.clock();
-    const known = [...this.unread.values()];
+    const unread = [...this.unread.values()];
+    const known = [...unread];
     for (const entry of this.watched.values()) {
       known.push(entry.check);
       entry.share = 0;
@@ -107,7 +122,7 @@ export class FullestLimits {
       if (entry) entry.share = Math.max(entry.share, share);
       else this.watched.set(check.series.name, { check, share });
     }
-    for (const { series } of known) this.unread.delete(series.name);
+    for (const { series, tenantId } of unread) if (this.unread.delete(series.name)) this.unreadShares.add(tenantId, -1);
     if (this.watched.size >= 2 * MAX_WATCHED) this.narrow();
     this.floor = 0;
     return read.map(({ reading }) => reading);

@@ -42,7 +42,7 @@ export class Reads {
   }
 
   /**
-   * Runs the job in a snapshot at its party's turn, and hands it each result at a turn of the event loop. `advice` says
+   * Runs the job in a snapshot at its party's turn, and stops if its caller leaves. `advice` says
    * how to narrow a query that runs out of time.
    */
   query<Result>(asker: Asker, advice: string, job: (snapshot: Queryable) => Promise<Result>): Promise<Result> {
@@ -50,20 +50,30 @@ export class Reads {
     const limitMs = caller.tenantId === undefined ? this.limits.operatorMs : this.limits.tenantMs;
     const tooCostly = (): Fault =>
       new Fault('too_costly', `The query was cancelled, since it needs more than ${limitMs / 1000} s. ${advice}`);
-    const requireCaller = (): void => {
-      if (gone()) throw new Fault('overloaded', 'The caller has left.');
-    };
-    const inTurns = (snapshot: Queryable): Queryable => ({
+    const unlessGone = <Value>(step: () => Promise<Value>): Promise<Value> =>
+      gone() ? Promise.reject(new Fault('overloaded', 'The caller has left.')) : step();
+    const limited = (snapshot: Queryable): Promise<Result> =>
+      job(this.paced(party, withTimeLimit(snapshot, limitMs, tooCostly), unlessGone));
+    return this.queries.run(() => unlessGone(() => this.database.snapshot(limited)), party);
+  }
+
+  /** Each query is a look-up of the party's. */
+  inTurns(party: string, database: Queryable): Queryable {
+    return this.paced(party, database, (query) => this.lookUp(party, query));
+  }
+
+  /** Runs each query through `send`, and hands over its result at the party's turn of the event loop. */
+  private paced(
+    party: string,
+    database: Queryable,
+    send: <Rows>(query: () => Promise<Rows>) => Promise<Rows>,
+  ): Queryable {
+    return {
       query: async <Row extends object>(...query: Parameters<Queryable['query']>) => {
-        const rows = await snapshot.query<Row>(...query);
+        const rows = await send(() => database.query<Row>(...query));
         await this.loop.turn(party);
-        requireCaller();
         return rows;
       },
-    });
-    return this.queries.run(() => {
-      requireCaller();
-      return this.database.snapshot((snapshot) => job(inTurns(withTimeLimit(snapshot, limitMs, tooCostly))));
-    }, party);
+    };
   }
 }

@@ -23,6 +23,8 @@ export interface Request {
   readonly command: Command;
   /** The `streamKey` of the command's operation. */
   readonly key: string;
+  /** About the characters of the command's JSON. */
+  readonly size: number;
   readonly arrivedMs: number;
   readonly resolve: (result: Result) => void;
   /** Whether the caller has stopped listening. */
@@ -34,6 +36,8 @@ export interface Request {
 /** All that scheduling knows of the write path's jobs. */
 export interface Queued {
   readonly request: Request;
+  /** The request's size, and its operation's too once that has been found large. */
+  readonly size: number;
 }
 
 export const streamKey = (tenantId: string, operationId: string): string => `${tenantId}\x1e${operationId}`;

@@ -75,7 +75,7 @@ export class Scheduler<Job extends Queued> {
 
   /** Takes out every job that is queued or waits for a lock. */
   evict(): Job[] {
-    return [...this.locks.evict(), ...this.queue.take(Infinity)];
+    return [...this.locks.evict(), ...this.queue.takeAll()];
   }
 
   /** Those who wait for room get a last try, and nobody waits from now on. */

@@ -1,10 +1,12 @@
 import { type Check, isTooLarge } from '#domain/limits/check';
 import type { Refusal } from '#domain/limits/refusal';
 import type { Admission } from '#domain/operation/command';
+import { Lines, Shares } from '#domain/shares';
 import { type Queued, type Request, WouldWait } from './request.js';
 
-const MAX_WAITING = 10_000;
-const MAX_LINE = 1000;
+/** A tenant gets its share of the places, and may have so many of them in one line. */
+const PLACES = 20_000;
+const MAX_IN_LINE = 1000;
 
 /** A permit or a hold may be freed on any node at any moment, so the head of a line is tried again this often. */
 const POLL_MS = 25;
@@ -22,9 +24,10 @@ interface Waiter<Job> {
 /** A request that a threshold holds back has a line of its own, or it would block those that the room is kept for. */
 const lineOf = ({ counter, stop }: Check): string => `${stop?.at} ${counter}`;
 
-/** Admissions that wait for room: one line for each counter, first come first served. Only a line's head is tried. */
+/** Admissions that wait for room: one line for each counter, of which only the head is tried. A tenant's keep their order, and tenants take turns. */
 export class WaitingRoom<Job extends Queued> {
-  private readonly lines = new Map<string, Set<Request>>();
+  private readonly lines = new Map<string, Lines<Request>>();
+  private readonly places = new Shares(PLACES);
   private readonly waiters = new Map<Request, Waiter<Job>>();
   private closed = false;
 
@@ -63,10 +66,11 @@ export class WaitingRoom<Job extends Queued> {
     if (!waiter || !line) return;
     clearTimeout(waiter.deadline);
     clearTimeout(waiter.nextTry);
-    const [head] = line;
+    const head = line.peek();
     this.waiters.delete(request);
-    line.delete(request);
-    const [next] = line;
+    this.places.add(request.command.tenantId, -1);
+    line.remove(request.command.tenantId, request);
+    const next = line.peek();
     if (!next) this.lines.delete(waiter.lineName);
     else if (head === request) this.wake(next);
   }
@@ -95,17 +99,21 @@ export class WaitingRoom<Job extends Queued> {
     }
     const lineName = lineOf(check);
     if (this.waiters.get(request)?.lineName !== lineName) this.leave(request);
-    const line = this.lines.get(lineName) ?? new Set<Request>();
-    if (!this.has(request) && (this.size >= MAX_WAITING || line.size >= MAX_LINE)) return false;
     const waiter = this.waiters.get(request) ?? this.register(request, lineName, leftMs);
-    this.lines.set(lineName, line.add(request));
+    if (!waiter) return false;
     waiter.sleeping = job;
-    const [head] = line;
-    if (head === request) waiter.nextTry = setTimeout(() => this.wake(request), sleepMs);
+    if (this.lines.get(lineName)?.peek() === request) waiter.nextTry = setTimeout(() => this.wake(request), sleepMs);
     return true;
   }
 
-  private register(request: Request, lineName: string, leftMs: number): Waiter<Job> {
+  /** Undefined if its tenant has no more places. */
+  private register(request: Request, lineName: string, leftMs: number): Waiter<Job> | undefined {
+    const { tenantId } = request.command;
+    const line = this.lines.get(lineName) ?? new Lines<Request>();
+    if (!this.places.hasRoom(tenantId) || line.lengthOf(tenantId) >= MAX_IN_LINE) return undefined;
+    this.places.add(tenantId, 1);
+    line.push(tenantId, request);
+    this.lines.set(lineName, line);
     const deadline = setTimeout(() => {
       waiter.timedOut = true;
       this.wake(request);

@@ -2,6 +2,7 @@ import { LRUCache } from 'lru-cache';
 import type { Command, CommandOf } from '#domain/operation/command';
 import { haltScope } from '../control/halts.js';
 import type { Refusal } from '#domain/limits/refusal';
+import { Semaphore } from '#postgres/semaphore';
 import type { Result } from '../scheduling/request.js';
 import type { Log } from '../log.js';
 
@@ -9,6 +10,8 @@ import type { Log } from '../log.js';
 export class FollowUps {
   /** True once the alert is known to be in the log. */
   private readonly alerts = new LRUCache<string, Promise<unknown> | true>({ max: 20_000 });
+  /** Control changes are made one at a time, so one tenant's many halts must not all queue for that. */
+  private readonly halting = new Semaphore(1, 'halts');
 
   constructor(
     private readonly log: Log,
@@ -35,7 +38,8 @@ export class FollowUps {
   /** Stops the scope of the rule that refused, and turns the refusal into that of the halt. */
   async halt(refusal: Refusal): Promise<Refusal> {
     if (!refusal.reading) return refusal;
-    const haltId = await haltScope(this.log, refusal.reading.check, refusal.detail);
+    const { check } = refusal.reading;
+    const haltId = await this.halting.run(() => haltScope(this.log, check, refusal.detail), check.tenantId);
     const detail = `${refusal.detail} Its scope is stopped by the halt "${haltId}" until an admin lifts it.`;
     return { ...refusal, code: 'halted', detail, haltId, retryAfterMs: undefined };
   }

@@ -5,10 +5,14 @@ import type { Plan } from '#domain/operation/decide';
 import type { Degrading } from '#domain/operation/draft';
 import type { StreamVersion } from '#postgres/append';
 import type { RateCorrection } from '#redis/counters';
-import type { Request } from '../scheduling/request.js';
+import type { Queued, Request } from '../scheduling/request.js';
 
 /** Every reason for which a command goes through the pipeline again. `Writer.retry` says when. */
 export type RetryReason =
+  /** Its operation's events did not fit the one page that a batch reads. They are being read in its tenant's turns. */
+  | 'loading'
+  /** Its operation has proved too large to join this batch. */
+  | 'batch_full'
   /** Postgres refused the batch, for another command's sake or because this one did not fit. */
   | 'batch_refused'
   /** Its operation has an event that this node did not know of: a repeat, or a race. */
@@ -31,8 +35,7 @@ export type RetryReason =
   | 'batch_failed';
 
 /** A request, and what its earlier passes through the pipeline have found. */
-export interface Job {
-  readonly request: Request;
+export interface Job extends Queued {
   /** Why it has gone round again so far, oldest first. */
   readonly retries: readonly RetryReason[];
   readonly degrading: Degrading | undefined;
@@ -46,6 +49,7 @@ export interface Job {
 
 export const newJob = (request: Request): Job => ({
   request,
+  size: request.size,
   retries: [],
   degrading: undefined,
   holdings: undefined,

@@ -2,7 +2,7 @@ import type { EventEmitter } from 'node:events';
 import { PLATFORM } from '#contracts/events';
 import { isAdmission } from '#domain/operation/command';
 import type { Control } from '#domain/policy/control';
-import type { Database } from '#postgres/database';
+import type { Database, Queryable } from '#postgres/database';
 import type { Log } from '../log.js';
 import type { RedisSync } from '../redis-sync/redis-sync.js';
 import { streamKey } from '../scheduling/request.js';
@@ -11,7 +11,7 @@ import type { Signals } from '../signals.js';
 import { append, type AppendedBatch } from './append.js';
 import { decideJob } from './decide.js';
 import type { Decided, Job } from './job.js';
-import { Loader } from './load.js';
+import { type Loaded, Loader } from './load.js';
 import { afterFailure, type Outcome, resolveOutcomes, retry } from './outcome.js';
 import { precheck, wantsToWrite } from './precheck.js';
 import { owedIfCommitted, refundsFor, updateOf, wrongCopiesOf } from './redis-update.js';
@@ -20,13 +20,15 @@ export interface PipelineParts {
   readonly log: Log;
   /** Connections for the write path alone, so that slow reads cannot hold it up. */
   readonly database: Database;
+  /** Gives a tenant other connections, in its turns, for what is too long to read there. */
+  readonly inTurns: (tenantId: string) => Queryable;
   readonly redis: RedisSync;
   readonly signals: EventEmitter<Signals>;
 }
 
 /** One pass of a batch through the write path: load, decide, precheck, append, resolve the outcome. */
 export class Pipeline {
-  private readonly loader: Loader;
+  readonly loader: Loader;
   /** The control state that the loader's cache belongs to. A new epoch replaces it. */
   private control: Control | undefined;
 
@@ -34,7 +36,7 @@ export class Pipeline {
     private readonly parts: PipelineParts,
     private readonly scheduler: Scheduler<Job>,
   ) {
-    this.loader = new Loader(parts.database);
+    this.loader = new Loader(parts.database, parts.inTurns);
   }
 
   /** Never rejects. Each job gets an outcome, unless the scheduler takes it to wait. The append waits for its `turn`. */
@@ -46,7 +48,10 @@ export class Pipeline {
     let prechecked = jobs.flatMap((job) => (job.prechecked ? [{ ...job.prechecked, job }] : []));
     try {
       if (prechecked.length === 0) {
-        const decided = this.takeTurns(await this.loadAndDecide(jobs));
+        const { loaded, putOff } = await this.load(jobs);
+        for (const [job, reason, size] of putOff) deferred.push({ job, next: retry(job, reason, { size }) });
+        unanswered = loaded.map(({ job }) => job);
+        const decided = this.takeTurns(this.decide(loaded));
         unanswered = decided.map(({ job }) => job);
         prechecked = await precheck(redis, lane, decided);
       }
@@ -77,13 +82,17 @@ export class Pipeline {
     return { jobs: batch.filter((job) => !mustWait(job)), deferred };
   }
 
-  private async loadAndDecide(jobs: readonly Job[]): Promise<Decided[]> {
+  private async load(jobs: readonly Job[]): ReturnType<Loader['load']> {
     const { log } = this.parts;
     // The clock may only have been corrected, or the machine woken, since the database was last heard.
     if (log.skewed) await log.sync();
     if (this.control !== log.control) this.loader.clear();
     this.control = log.control;
-    const loaded = await this.loader.load(jobs);
+    return this.loader.load(jobs);
+  }
+
+  private decide(loaded: readonly Loaded[]): Decided[] {
+    const { log } = this.parts;
     const [nowMs, skewed] = [log.clock(), log.skewed];
     return loaded.map((each) => decideJob(each, log.control, nowMs, skewed));
   }
@@ -109,7 +118,7 @@ export class Pipeline {
     if (batch.entries[0]?.entry.plan.situation.control !== log.control) return;
     for (const { entry, position } of written) {
       const { stream, ancestors } = entry.plan;
-      if (stream) this.loader.remember(stream, position, entry.job.request.key);
+      if (stream) this.loader.remember(stream, position);
       for (const ancestor of ancestors) this.loader.remember(ancestor, position);
     }
     void redis.update(updateOf(batch, outcomes, lane));

@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
 import { Fault, REFUSAL_STATUS, type RefusalCode } from '#contracts/problem';
+import { jsonSize } from '#domain/json-size';
 import type { Refusal } from '#domain/limits/refusal';
 import { type Admission, type Command, isAdmission, isDryRun } from '#domain/operation/command';
 import { refused } from '#domain/operation/decision';
@@ -40,7 +41,15 @@ export class Writer {
   submit(command: Command, gone?: () => boolean, handBack = false): Promise<Result> {
     return new Promise((resolve) => {
       const key = streamKey(command.tenantId, command.operationId);
-      const request = { command, key, arrivedMs: performance.now(), resolve, gone, handBack };
+      const request = {
+        command,
+        key,
+        size: jsonSize(command.body),
+        arrivedMs: performance.now(),
+        resolve,
+        gone,
+        handBack,
+      };
       if (this.scheduler.accept(newJob(request))) return;
       const detail = 'This node has more work queued than it can do soon. Send the request again.';
       this.fail(request, new Fault('overloaded', detail));
@@ -89,6 +98,9 @@ export class Writer {
       case 'grant_due':
         void this.retryAfterExpiry(jobs);
         return [];
+      case 'loading':
+        for (const job of jobs) this.retryOnceLoaded(job);
+        return [];
       case 'rate_pending':
         this.retryAfterPause(jobs);
         return [];
@@ -96,6 +108,13 @@ export class Writer {
         this.scheduler.requeue(jobs);
         return [];
     }
+  }
+
+  private retryOnceLoaded(job: Job): void {
+    this.pipeline.loader.loaded(job.request.command.tenantId).then(
+      () => this.scheduler.requeue([job]),
+      (error: unknown) => this.fail(job.request, error),
+    );
   }
 
   private retryAfterPause(jobs: readonly Job[]): void {
