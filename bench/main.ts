@@ -7,6 +7,7 @@ import { chart } from './chart.js';
 import { footprint } from './footprint.js';
 import { ingest } from './ingest.js';
 import { large } from './large.js';
+import { oversized } from './oversized.js';
 import type { Bench, Part } from './part.js';
 import { relay } from './relay.js';
 import { format, HEADER } from './report.js';
@@ -22,6 +23,7 @@ const PARTS: Record<string, Part> = {
   ingest,
   relay,
   footprint,
+  oversized,
   snapshot,
   large,
   baseline,

@@ -3,6 +3,7 @@ import type { RouteOptions } from 'fastify';
 import type { Ledger } from '#ledger/ledger';
 import { requireKey } from './http/access.js';
 import type { EndpointSpec } from './http/endpoint.js';
+import { limitBodies, limitUnsentAnswers } from './http/held-bytes.js';
 import { takeTurn } from './http/party.js';
 import { refuseStrayParameters } from './http/query.js';
 import { type HttpServer, listen } from './http/server.js';
@@ -26,13 +27,18 @@ export interface ApiSettings {
   readonly port: number;
   /** Serves only health and metrics. */
   readonly statusOnly: boolean;
+  /** How long a caller may read nothing of a large answer before its connection is cut. */
+  readonly stallMs?: number | undefined;
 }
 
-export function startApi(ledger: Ledger, { host, port, statusOnly }: ApiSettings): Promise<HttpServer> {
+export function startApi(ledger: Ledger, { host, port, statusOnly, stallMs }: ApiSettings): Promise<HttpServer> {
   const specs: EndpointSpec[] = [];
+  const [preParsing, onSend] = [limitBodies(), limitUnsentAnswers(stallMs)];
   const onRoute = (route: RouteOptions, spec: EndpointSpec): void => {
     if (route.method === spec.method) specs.push(spec);
+    if (route.method !== 'HEAD') route.onSend = onSend;
     if (spec.roles === 'public') return;
+    route.preParsing = preParsing;
     route.onRequest = [requireKey(ledger.keys, spec.roles, spec.commands === true)];
     route.preHandler = takeTurn(ledger.loop);
     if (spec.method !== 'GET') route.onRequest.push(refuseStrayParameters(spec.query));

@@ -1,4 +1,4 @@
-import { startApi } from '#api/api';
+import { type ApiSettings, startApi } from '#api/api';
 import { Kafka } from '#kafka/kafka';
 import type { KafkaSettings } from '#kafka/settings';
 import { KafkaMonitor } from '#ledger/recovery/kafka-monitor';
@@ -6,7 +6,7 @@ import { Ledger, type LedgerSettings } from '#ledger/ledger';
 import type { WebhookSettings } from '#ledger/projections/webhooks';
 import { startWorker } from '#worker/worker';
 
-export interface NodeSettings extends LedgerSettings {
+export interface NodeSettings extends LedgerSettings, Pick<ApiSettings, 'stallMs'> {
   readonly host: string;
   readonly port: number;
   /** Undefined runs both. */
@@ -39,7 +39,7 @@ export async function startNode(settings: NodeSettings): Promise<Node> {
     await kafkaMonitor?.start();
     await ledger.bootstrap(settings.adminKey(ledger.keys.hasAdmin()));
     if (role !== 'api') parts.push(await startWorker(ledger, { kafkaMonitor, webhook }));
-    const api = await startApi(ledger, { host, port, statusOnly: role === 'worker' });
+    const api = await startApi(ledger, { host, port, statusOnly: role === 'worker', stallMs: settings.stallMs });
     parts.push(api);
     return { url: api.url, ledger, close };
   } catch (error) {

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { chargeBody, releaseBody, settleBody, usageBody } from './commands.js';
-import { isObject, readJson, readText } from './json.js';
+import { isObject, readJson } from './json.js';
 import { invalid, reasonCode } from './problem.js';
 import { id, text, time } from './text.js';
 
@@ -64,11 +64,16 @@ function percentDecoded(field: string, value: string): string {
   }
 }
 
-/** What an HTTP request (`ce-`) or a Kafka record (`ce_`) holds: an event, or a list of them, not yet checked. */
-export function unwrap(headers: Headers, body: Uint8Array | undefined, prefix: 'ce-' | 'ce_'): unknown {
-  const content = readJson(readText(body));
+/** Whether the event's attributes are in the headers, and the body is only its data. */
+export function isBinaryMode(headers: Headers, prefix: 'ce-' | 'ce_'): boolean {
   const structured = /^application\/cloudevents/i.test(String(headers['content-type']));
-  if (structured || !BINARY_MODE[prefix].some(({ header }) => header in headers)) return content;
+  return !structured && BINARY_MODE[prefix].some(({ header }) => header in headers);
+}
+
+/** The event that an HTTP request (`ce-`) or a Kafka record (`ce_`) holds, not yet checked. */
+export function unwrap(headers: Headers, body: Uint8Array | undefined, prefix: 'ce-' | 'ce_'): unknown {
+  const content = readJson(body);
+  if (!isBinaryMode(headers, prefix)) return content;
   const event: Record<string, unknown> = { data: content };
   for (const { attribute, header } of BINARY_MODE[prefix]) {
     const value = headers[header];
@@ -83,5 +88,5 @@ export function withData(event: unknown): { type?: unknown } {
   if (typeof event.data_base64 !== 'string') return event;
   if ('data' in event && event.data !== null)
     throw invalid({ field: 'data_base64', message: 'cannot be given together with data' });
-  return { ...event, data: readJson(readText(Buffer.from(event.data_base64, 'base64'))) } as object;
+  return { ...event, data: readJson(Buffer.from(event.data_base64, 'base64')) } as object;
 }

@@ -2,7 +2,7 @@ import { scan } from 'secure-json-parse';
 import { type Document, isMap, isNode, isScalar, isSeq, type Scalar, visit } from 'yaml';
 import type { z } from 'zod';
 import { isObject } from './json.js';
-import { Fault, fieldErrors, invalid, parse } from './problem.js';
+import { Fault, fieldErrors, FIRST_ERROR, invalid, parse } from './problem.js';
 import { MAX_YAML_TOKENS, parseYaml } from './yaml-document.js';
 
 /** Where the deepest part of the path that exists is written. */
@@ -135,7 +135,7 @@ export function readPolicyText<Schema extends z.ZodType>(
 ): z.output<Schema> {
   const json = readPlainJson(text);
   refuseLostKeys(json);
-  const result = schema.safeParse(json);
+  const result = schema.safeParse(json, FIRST_ERROR);
   if (result.success) return result.data;
   try {
     return readYaml(schema, text, maxYamlTokens);
@@ -143,7 +143,7 @@ export function readPolicyText<Schema extends z.ZodType>(
     // The library throws for aliases past its limit.
     if (!(error instanceof Fault)) throw invalid({ field: 'syntax', message: (error as Error).message });
     // JSON that is too long to find the lines in still has its fields named.
-    if (error.code === 'body_too_large' && json !== undefined) return parse(schema, json);
+    if (error.code === 'body_too_large' && json !== undefined) return parse(schema, json, FIRST_ERROR);
     throw error;
   }
 }

@@ -76,9 +76,12 @@ const MAX_ERRORS = 50;
 /** One entry for each field at fault. */
 export function fieldErrors(error: z.ZodError): (FieldError & { path: PropertyKey[] })[] {
   return error.issues
+    .slice(0, MAX_ERRORS)
     .flatMap((issue) =>
       issue.code === 'unrecognized_keys'
-        ? issue.keys.map((key) => ({ path: [...issue.path, key.slice(0, 256)], message: 'is not a known field' }))
+        ? issue.keys
+            .slice(0, MAX_ERRORS)
+            .map((key) => ({ path: [...issue.path, key], message: 'is not a known field' }))
         : [
             {
               path: issue.path,
@@ -87,12 +90,19 @@ export function fieldErrors(error: z.ZodError): (FieldError & { path: PropertyKe
           ],
     )
     .slice(0, MAX_ERRORS)
-    .map(({ path, message }) => ({ path, field: path.join('.'), message }));
+    .map(({ path, message }) => ({ path, field: path.map((step) => String(step).slice(0, 256)).join('.'), message }));
 }
 
+/** For a large document, all of whose errors could take more memory to list than a node has. */
+export const FIRST_ERROR: z.core.ParseContextInternal<z.core.$ZodIssue> = { abortEarly: true };
+
 /** Throws a Fault that names each field at fault. */
-export function parse<Schema extends z.ZodType>(schema: Schema, input: unknown): z.output<Schema> {
-  const result = schema.safeParse(input);
+export function parse<Schema extends z.ZodType>(
+  schema: Schema,
+  input: unknown,
+  context?: z.core.ParseContextInternal<z.core.$ZodIssue>,
+): z.output<Schema> {
+  const result = schema.safeParse(input, context);
   if (result.success) return result.data;
   throw invalid(...fieldErrors(result.error).map(({ field, message }) => ({ field, message })));
 }

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { CALENDAR_UNITS, timezone } from './policy.js';
 import { isName, NAME_RULE, text, time } from './text.js';
+import { summedCount } from './usage.js';
 
 export const INTERVALS = CALENDAR_UNITS;
 export const MAX_SPEND_ROWS = 100_000;
@@ -18,13 +19,13 @@ const figures = z.object({
   attempts: z.number(),
   estimated_attempts: z.number(),
   unpriced: z.number().describe('Charges with no known price. Unless it is 0, the true cost is more than cost'),
-  unpriced_tokens: z.number(),
-  input_tokens: z.number(),
-  output_tokens: z.number(),
-  tokens: z.number(),
-  cache_read_tokens: z.number(),
-  cache_write_tokens: z.number(),
-  cache_write_1h_tokens: z.number(),
+  unpriced_tokens: summedCount,
+  input_tokens: summedCount,
+  output_tokens: summedCount,
+  tokens: summedCount,
+  cache_read_tokens: summedCount,
+  cache_write_tokens: summedCount,
+  cache_write_1h_tokens: summedCount,
 });
 export const FIGURES = figures.keyof().options;
 

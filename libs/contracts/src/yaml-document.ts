@@ -22,8 +22,30 @@ function excerpt(text: string, offset: number): string {
   return shown.trim() && ` (in ${JSON.stringify(shown.trim())})`;
 }
 
+const MARKS = ',[]{}\n';
+const [MARK, SPACE, WORD] = [1, 2, 0];
+const KINDS = Uint8Array.from({ length: 128 }, (_, code) => {
+  const character = String.fromCharCode(code);
+  return MARKS.includes(character) ? MARK : character === ' ' ? SPACE : WORD;
+});
+
+/** Whether the text has more words, runs of spaces and marks than this. It spares the parser most texts that are too long. */
+function hasMoreTokens(text: string, maxTokens: number): boolean {
+  let count = 0;
+  for (let at = 0, last = MARK; at < text.length && count <= maxTokens; at++) {
+    const kind = KINDS[text.charCodeAt(at)] ?? WORD;
+    if (kind !== last || kind === MARK) count++;
+    last = kind;
+  }
+  return count > maxTokens;
+}
+
+const tooLong = (): Fault =>
+  new Fault('body_too_large', 'body: is too long to read as YAML; send JSON, as `earmark policy apply` does');
+
 /** Throws a Fault for bad syntax, and as soon as the text proves too long or too deep. Repeated keys are left in. */
 export function parseYaml(given: string, maxTokens: number): YamlDocument {
+  if (hasMoreTokens(given, maxTokens)) throw tooLong();
   // YAML counts a lone carriage return as a line break, and the parser does not.
   const text = given.replace(/\r\n?/g, '\n');
   const lines = new LineCounter();
@@ -36,11 +58,7 @@ export function parseYaml(given: string, maxTokens: number): YamlDocument {
     for (const lexeme of new Lexer().lex(text)) {
       if (parser.stack.length > MAX_DEPTH)
         throw invalid(at(parser.offset, 'syntax', `is nested over ${MAX_DEPTH} deep`));
-      if (++count > maxTokens)
-        throw new Fault(
-          'body_too_large',
-          'body: is too long to read as YAML; send JSON, as `earmark policy apply` does',
-        );
+      if (++count > maxTokens) throw tooLong();
       yield* parser.next(lexeme);
     }
     yield* parser.end();

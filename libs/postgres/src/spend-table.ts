@@ -54,7 +54,7 @@ export interface Selection {
 export type Summed = Record<Measure, string | null> & {
   readonly period: number;
   readonly labels: string[];
-  readonly resources: Record<string, number> | null;
+  readonly resources: Record<string, string> | null;
   readonly moreResources: boolean | null;
 };
 
@@ -124,7 +124,7 @@ export class SpendTable {
              order by coalesce(sum(cost), 0) desc, ${keys} limit ${bind(offset + limit)})) is true`
         : '';
     const most = `${bind(maxResources)}::integer`;
-    const summed = `select ${keys}, ${sums}, json_object_agg(resource, amount) filter (where amount <> 0) as resources,
+    const summed = `select ${keys}, ${sums}, json_object_agg(resource, amount::text) filter (where amount <> 0) as resources,
         count(*) filter (where amount <> 0) > ${most} as more
       from (select ${keys}, resource, ${sums}, sum(amount) as amount from ${source} ${chosen} group by ${keys}, resource) r
       group by ${keys} having sum(lines) <> 0`;

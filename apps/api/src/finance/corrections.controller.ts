@@ -16,7 +16,8 @@ import {
   type Repricing,
   repricing,
 } from '#contracts/finance';
-import { parse } from '#contracts/problem';
+import { DOCUMENT_JSON } from '#contracts/json-limits';
+import { FIRST_ERROR, parse } from '#contracts/problem';
 import { text } from '#contracts/text';
 import { readBill } from '#finance/bills/bill';
 import { CorrectionService } from '#finance/services';
@@ -81,7 +82,7 @@ export class CorrectionsController {
     summary: 'Compare files that are already added up by day and model, as the command line sends them',
   })
   reconcileTotals(@Req() call: Call): Promise<Reconciliation> {
-    return this.corrections.reconcile(call.caller, parse(reconcileBody, jsonOf(call)));
+    return this.corrections.reconcile(call.caller, parse(reconcileBody, jsonOf(call, DOCUMENT_JSON), FIRST_ERROR));
   }
 
   @Endpoint({

@@ -7,7 +7,7 @@ import { invalid, parse } from '#contracts/problem';
 import { id } from '#contracts/text';
 import { authorOf } from '#domain/policy/caller';
 import { PolicyService, type PolicyTarget } from '#ledger/control/policy-changes';
-import { textOf } from '../http/body.js';
+import { documentOf } from '../http/body.js';
 import { type Call, Endpoint } from '../http/endpoint.js';
 
 const query = z.strictObject({ dry_run: z.stringbool().optional().describe('Only list what would change') });
@@ -48,7 +48,7 @@ export class PolicyController {
     summary: 'Replace the policy (YAML or JSON)',
   })
   put(@Req() call: Call, @Res({ passthrough: true }) reply: FastifyReply): Promise<PolicyApplied> {
-    return this.change(call, reply, { policy: readPolicyText(policy, textOf(call)) });
+    return this.change(call, reply, { policy: readPolicyText(policy, documentOf(call)) });
   }
 
   @Endpoint({
@@ -63,7 +63,7 @@ export class PolicyController {
 
   @Endpoint({ ...write, path: TENANT_PATH, body: tenantPolicy, summary: "Replace one tenant's part (YAML or JSON)" })
   putTenant(@Req() call: Call, @Res({ passthrough: true }) reply: FastifyReply): Promise<PolicyApplied> {
-    const part = readPolicyText(tenantPolicy, textOf(call));
+    const part = readPolicyText(tenantPolicy, documentOf(call));
     return this.change(call, reply, { tenantId: parse(path, call.params).tenant_id, part });
   }
 

@@ -2,18 +2,37 @@ import { Controller, Inject, Req } from '@nestjs/common';
 import { z } from 'zod';
 import { batchResult } from '#contracts/answers';
 import { batchBody, batchCommand, MAX_BATCH_COMMANDS } from '#contracts/commands';
+import { readJsonList } from '#contracts/json-list';
 import { Fault, invalid, parse } from '#contracts/problem';
+import { jsonSize } from '#domain/json-size';
 import { inOrder } from '#ledger/scheduling/in-order';
 import type { Result } from '#ledger/scheduling/request';
 import { CommandService } from '#ledger/commands';
 import { KeyService } from '#ledger/control/keys';
-import { jsonOf } from '../http/body.js';
 import { type Call, Endpoint } from '../http/endpoint.js';
-import { type Answer, answerOf } from '../http/reply.js';
+import { type Answer, answerOf, faultAnswer } from '../http/reply.js';
 import { tenantQuery } from '../http/tenant.js';
 import { commandOf, goneOf } from './command.js';
 
 const compiledCommand = z.compile(batchCommand);
+
+/** In characters of JSON. A short command can have a long answer, if its operation is large. */
+const MAX_ANSWER_SIZE = 16_000_000;
+const LEFT_OUT = faultAnswer(
+  new Fault(
+    'ledger_unavailable',
+    "The batch's answer has no room for this command's. Send it again in a smaller batch.",
+  ),
+);
+
+function answersTo(results: Promise<Result>[]): Promise<Answer[]> {
+  let size = 0;
+  const fitted = (result: Result): Answer => {
+    const answer = answerOf(result);
+    return (size += jsonSize(answer.body)) > MAX_ANSWER_SIZE ? LEFT_OUT : answer;
+  };
+  return Promise.all(results.map((result) => result.then(fitted)));
+}
 
 @Controller()
 export class BatchController {
@@ -34,7 +53,7 @@ export class BatchController {
     summary: "Run many commands; each succeeds or fails by itself, and one operation's run in order",
   })
   async batch(@Req() call: Call): Promise<{ results: Answer[] }> {
-    const results = (await Promise.all(this.submitAll(call))).map(answerOf);
+    const results = await answersTo(this.submitAll(call));
     // A key that was revoked before any of them ran is refused as it is on every other route.
     if (results.every(({ status }) => status >= 400)) this.keys.requireLive(call.caller);
     return { results };
@@ -42,12 +61,13 @@ export class BatchController {
 
   /** A separate method, so that the parsed body can be garbage collected while the commands run. */
   private submitAll(call: Call): Promise<Result>[] {
-    const { commands, tenant_id: tenantId, hand_back_waits: handBack } = parse(batchBody, jsonOf(call));
+    const { outer, items = [] } = readJsonList(call.body, MAX_BATCH_COMMANDS, 'commands');
+    const { tenant_id: tenantId, hand_back_waits: handBack } = parse(batchBody, outer);
     const gone = goneOf(call);
     const submit = inOrder((command) => this.commands.submit(command, gone, handBack));
-    return commands.map((given) => {
+    return items.map((item) => {
       try {
-        const body = parse(compiledCommand, given);
+        const body = parse(compiledCommand, item());
         body.tenant_id ??= tenantId;
         if (tenantId !== undefined && body.tenant_id !== tenantId)
           throw invalid({ field: 'tenant_id', message: 'differs between the batch and the command' });

@@ -3,6 +3,7 @@ import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
 import {
   COMMAND_EVENTS,
+  isBinaryMode,
   MAX_BATCH_EVENTS,
   type Receipt,
   unwrap,
@@ -10,7 +11,8 @@ import {
   usageAnswer,
   usageEvent,
 } from '#contracts/cloud-event';
-import { Fault, invalid, REASON_STATUS, type ReasonCode } from '#contracts/problem';
+import { readJsonList } from '#contracts/json-list';
+import { Fault, REASON_STATUS, type ReasonCode } from '#contracts/problem';
 import { CommandService } from '#ledger/commands';
 import { KeyService } from '#ledger/control/keys';
 import { commandOfEvent, report, type Sender } from '#ledger/usage/usage-reports';
@@ -60,19 +62,18 @@ export class UsageController {
       'Report usage, charges and endings as CloudEvents (structured, batch or binary); never refused for a limit',
   })
   async usage(@Req() call: Call, @Res() reply: FastifyReply): Promise<void> {
-    const content = unwrap(call.headers, call.body, 'ce-');
-    const events: unknown[] = Array.isArray(content) ? content : [content];
-    if (events.length > MAX_BATCH_EVENTS)
-      throw invalid({ field: '', message: `must have at most ${MAX_BATCH_EVENTS} events` });
+    const { outer, items } = isBinaryMode(call.headers, 'ce-')
+      ? { outer: unwrap(call.headers, call.body, 'ce-'), items: undefined }
+      : readJsonList(call.body, MAX_BATCH_EVENTS);
     const sender: Sender = {
       caller: call.caller,
       traceparent: call.headers.traceparent,
       tenantOf: (named) => tenantNamed(call, named),
     };
-    const commands = events.map((event) => commandOfEvent(() => event, sender));
+    const commands = (items ?? [() => outer]).map((event) => commandOfEvent(event, sender));
     const results = await report(this.commands, commands);
     // A revoked key is refused as on every other route, whatever else is wrong.
     if (results.every(({ outcome }) => outcome === 'refused')) this.keys.requireLive(call.caller);
-    send(reply, answerTo(results, Array.isArray(content)));
+    send(reply, answerTo(results, items !== undefined));
   }
 }

@@ -18,6 +18,7 @@ import type { Tenant } from '../policy/tenant.js';
 import { record } from './record.js';
 import type { Refusal } from '../limits/refusal.js';
 import { reserve } from './reserve.js';
+import { sizeFault } from './size-limits.js';
 
 /** What a command comes to, if the state it was decided on is current and its checks hold. */
 export interface Plan {
@@ -113,11 +114,14 @@ export function decide(command: Command, situation: Situation): Plan {
   if (outcome === 'done') {
     if (situation.holdings) keepUnheldCapacity(draft, situation.holdings);
     drawOnAncestors(draft);
+  } else if ('code' in outcome) return planOf(draft, { refusal: outcome });
+  const fault = sizeFault(draft);
+  if (fault) return planOf(new Draft(command, situation), { fault });
+  if (outcome === 'done') {
     const changes = changesOf(draft);
     const returns = draft.tenant.returnShapes.length > 0 ? returnsOf(draft) : NONE;
     return planOf(draft, { events, changes, returns, checks: alertChecks(draft, changes) });
   }
-  if ('code' in outcome) return planOf(draft, { refusal: outcome });
   const changes = draft.stream?.status === 'settled' ? changesOf(draft) : outcome.changes;
   return planOf(draft, { events, changes, checks: outcome.checks, admission: outcome, repeat: outcome.repeat });
 }

@@ -3,6 +3,7 @@ import { add, amountOf, combine, formatAmount, isZero, max, NOTHING, subtract } 
 import type { Draft } from './draft.js';
 import { chargedTo, heldBy, isOperation, type Operation, type Stream } from './operation.js';
 import type { Refusal } from '../limits/refusal.js';
+import { MAX_OPERATION_RESOURCES } from './size-limits.js';
 
 export const MAX_ENVELOPE_DEPTH = 8;
 
@@ -11,6 +12,18 @@ function drawOf(stream: Stream | undefined): Usage {
   if (!isOperation(stream)) return NOTHING;
   const spent = stream.reserved.envelope ? stream.drawn : chargedTo(stream);
   return combine(heldBy(stream), spent, (held, used) => held + max(0n, used));
+}
+
+/**
+ * The part of a change that the first of the envelopes keeps count of. Each of its events repeats that count, so past a
+ * limit it takes up no more resources, except those that it or an envelope above it has an allowance of.
+ */
+function followed(change: Usage, envelopes: readonly Operation[]): Usage {
+  const { drawn } = envelopes[0] as Operation;
+  if (Object.keys(drawn).length < MAX_OPERATION_RESOURCES) return change;
+  const counts = (resource: string): boolean =>
+    resource in drawn || envelopes.some(({ reserved }) => resource in reserved.estimate);
+  return Object.fromEntries(Object.entries(change).filter(([resource]) => counts(resource)));
 }
 
 function overdraft(envelope: Operation, change: Usage): Refusal | undefined {
@@ -46,7 +59,7 @@ export function drawOnAncestors(draft: Draft): Refusal | undefined {
   let [before, after] = [draft.lastDrawn, draft.stream as Stream];
   draft.lastDrawn = after;
   for (const [index, envelope] of draft.ancestors.entries()) {
-    const change = subtract(drawOf(after), drawOf(before));
+    const change = followed(subtract(drawOf(after), drawOf(before)), draft.ancestors.slice(index));
     if (isZero(change)) break;
     refusal ??= overdraft(envelope, change);
     const drawn = add(envelope.drawn, change);

@@ -1,7 +1,7 @@
 import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
 import { COMMAND_EVENTS, usageEvent, withData } from '#contracts/cloud-event';
-import { isObject, readJson } from '#contracts/json';
+import { isObject, parseJson } from '#contracts/json';
 import { Fault, invalid, parse } from '#contracts/problem';
 import { givesUsage } from '#domain/operation/charge';
 import {
@@ -117,7 +117,7 @@ export class UsageFile {
     let layout: { key: string; header: Header; columns: UsageColumns | undefined } | undefined;
     const readLine = (text: string): ImportedEvent => {
       if (text.includes('\ufffd')) throw invalid({ field: '', message: 'is not UTF-8 text' });
-      const object = readJson(text);
+      const object = parseJson(Buffer.from(text));
       if (!isObject(object)) throw invalid({ field: '', message: 'must be a JSON object' });
       if ('specversion' in object) return this.cloudEventOf(line, object);
       const cells = cellsOf(object);

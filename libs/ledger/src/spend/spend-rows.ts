@@ -2,6 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { DateTime } from 'luxon';
 import { formatMoney } from '#contracts/money';
 import { FIGURES, spelledOut, type SpendRow } from '#contracts/spend';
+import { countOf } from '#contracts/usage';
 import type { Measure } from '#domain/spend/spend-sums';
 import { zoneNamed } from '#domain/limits/zone';
 import type { Summed } from '#postgres/spend-table';
@@ -10,25 +11,25 @@ const PERIOD_COLUMNS = ['period', 'local_period'];
 const TAKEN: ReadonlySet<string> = new Set([...FIGURES, ...PERIOD_COLUMNS]);
 
 function figuresOf(summed: Partial<Summed>): SpendRow {
-  const money = (measure: Measure): bigint => BigInt(summed[measure] ?? 0);
+  const sum = (measure: Measure): bigint => BigInt(summed[measure] ?? 0);
   const count = (measure: Measure): number => Number(summed[measure] ?? 0);
   return {
-    cost: formatMoney(money('cost')),
-    measured_cost: formatMoney(money('cost') - money('estimated_cost') - money('adjusted_cost')),
-    estimated_cost: formatMoney(money('estimated_cost')),
-    adjusted_cost: formatMoney(money('adjusted_cost')),
-    retry_cost: formatMoney(money('retry_cost')),
+    cost: formatMoney(sum('cost')),
+    measured_cost: formatMoney(sum('cost') - sum('estimated_cost') - sum('adjusted_cost')),
+    estimated_cost: formatMoney(sum('estimated_cost')),
+    adjusted_cost: formatMoney(sum('adjusted_cost')),
+    retry_cost: formatMoney(sum('retry_cost')),
     requests: count('requests'),
     attempts: count('attempts'),
     estimated_attempts: count('estimated_attempts'),
     unpriced: count('unpriced'),
-    unpriced_tokens: count('unpriced_tokens'),
-    input_tokens: count('input_tokens'),
-    output_tokens: count('output_tokens'),
-    tokens: count('input_tokens') + count('output_tokens'),
-    cache_read_tokens: count('cache_read_tokens'),
-    cache_write_tokens: count('cache_write_tokens'),
-    cache_write_1h_tokens: count('cache_write_1h_tokens'),
+    unpriced_tokens: countOf(sum('unpriced_tokens')),
+    input_tokens: countOf(sum('input_tokens')),
+    output_tokens: countOf(sum('output_tokens')),
+    tokens: countOf(sum('input_tokens') + sum('output_tokens')),
+    cache_read_tokens: countOf(sum('cache_read_tokens')),
+    cache_write_tokens: countOf(sum('cache_write_tokens')),
+    cache_write_1h_tokens: countOf(sum('cache_write_1h_tokens')),
   };
 }
 
@@ -80,7 +81,10 @@ export class SpendPage {
       ...Object.fromEntries(labels.map((label, index) => [label, summed.labels?.[index] || null])),
       ...figuresOf(summed),
       ...Object.fromEntries(
-        resources.map((name, index) => [fields[index], summed.resources?.[name] ?? (summed.moreResources ? null : 0)]),
+        resources.map((name, index) => {
+          const sum = summed.resources?.[name];
+          return [fields[index], sum === undefined ? (summed.moreResources ? null : 0) : countOf(BigInt(sum))];
+        }),
       ),
     });
     return { rowOf, columns: [...(periodZone === undefined ? [] : PERIOD_COLUMNS), ...labels, ...FIGURES, ...fields] };

@@ -58,7 +58,14 @@ export function commandOfEvent(event: () => unknown, sender: Sender): Command | 
   }
 }
 
-const refusal = ({ code, message }: Fault): Receipt => ({ outcome: 'refused', reason_code: code, detail: message });
+/** A batch's answer has a receipt for each of its events, so each is kept short. */
+const MAX_DETAIL_LENGTH = 1000;
+
+const refusal = ({ code, message }: Fault): Receipt => ({
+  outcome: 'refused',
+  reason_code: code,
+  detail: message.slice(0, MAX_DETAIL_LENGTH),
+});
 
 function receiptOf(result: Result): Receipt {
   if (result.kind === 'fault') return refusal(result.body);
