@@ -24,7 +24,7 @@ export interface Worker {
 export async function startWorker(ledger: Ledger, { kafkaMonitor, webhook }: WorkerSettings): Promise<Worker> {
   const jobs = [expiry(ledger), rollups(ledger)];
   if (kafkaMonitor) jobs.push(following(ledger, relay(ledger, kafkaMonitor)));
-  if (webhook) jobs.push(following(ledger, webhooks(ledger, webhook)));
+  if (webhook) jobs.push(...webhooks(ledger, webhook));
   const options = { logger: false, abortOnError: false } as const;
   const context = await NestFactory.createApplicationContext(JobsModule.register(ledger, jobs), options);
   const consumer = kafkaMonitor && (await startUsageConsumer(ledger, kafkaMonitor.kafka));

@@ -4,9 +4,18 @@ import type { StoredEvent } from '#contracts/events';
 import { cloudEventText, type OutgoingEvent } from '#contracts/outgoing-event';
 import { rowOf } from '#contracts/upcast';
 import { DAY_MS } from '#domain/limits/window';
-import { readEvents } from '#postgres/read-events';
+import { scanEvents } from '#postgres/read-events';
+import {
+  type Delivery,
+  dueDeliveries,
+  endDelivery,
+  isRetrying,
+  postponeDelivery,
+  queueDeliveries,
+} from '#postgres/webhook-queue';
 import type { Ledger } from '../ledger.js';
-import type { LogReader } from './log-reader.js';
+import type { BackgroundJob } from './background-jobs.js';
+import { following, type LogReader } from './log-reader.js';
 
 export interface WebhookSettings {
   readonly url: string;
@@ -16,11 +25,13 @@ export interface WebhookSettings {
   readonly timeoutMs?: number;
 }
 
-const RETRIES_MS = [500, 2000, 10_000, 30_000, 120_000];
-const TIMEOUT_MS = 10_000;
-const AT_ONCE = 32;
-/** A webhook that is set on an old ledger is not sent its history. */
+/** No alert is posted later than this, so a webhook that is set on an old ledger is not sent its history. */
 const MAX_AGE_MS = DAY_MS;
+const times = (count: number, pauseMs: number): number[] => Array.from({ length: count }, () => pauseMs);
+const RETRIES_MS = [500, 2000, 10_000, 30_000, ...times(15, 60_000), ...times(MAX_AGE_MS / 300_000, 300_000)];
+const TIMEOUT_MS = 10_000;
+const AT_ONCE = { perTenant: 4, inAll: 512 };
+const POLL_MS = 250;
 
 /** Undefined if no webhook is set. The errors repeat neither value, since a URL can be a secret too. */
 export function webhookSettings(env: Readonly<Record<string, string | undefined>>): WebhookSettings | undefined {
@@ -36,64 +47,108 @@ export function webhookSettings(env: Readonly<Record<string, string | undefined>
   return { url, secret };
 }
 
-/** Posts each threshold crossing, at least once, signed as Standard Webhooks asks. */
-export function webhooks({ database, log, logger }: Ledger, settings: WebhookSettings): LogReader {
-  const { url, secret, retriesMs = RETRIES_MS, timeoutMs = TIMEOUT_MS } = settings;
-  const signer = new Webhook(secret);
-
-  /** Gives what went wrong, if anything did. */
-  const post = async (id: string, body: string, stopping: AbortSignal): Promise<string | undefined> => {
-    const now = new Date();
-    const headers = {
-      'content-type': 'application/json',
-      'webhook-id': id,
-      'webhook-timestamp': String(Math.floor(now.getTime() / 1000)),
-      'webhook-signature': signer.sign(id, now, body),
-    };
-    const cut = new AbortController();
-    const abort = (): void => cut.abort();
-    const timer = setTimeout(abort, timeoutMs);
-    stopping.addEventListener('abort', abort);
-    try {
-      const response = await fetch(url, { method: 'POST', headers, body, redirect: 'manual', signal: cut.signal });
-      await response.body?.cancel();
-      return response.ok ? undefined : `status ${response.status}`;
-    } catch (error) {
-      stopping.throwIfAborted();
-      return ((error as Error).cause as NodeJS.ErrnoException | undefined)?.code ?? 'no answer';
-    } finally {
-      clearTimeout(timer);
-      stopping.removeEventListener('abort', abort);
-    }
+/** Moves each threshold crossing from the log to the queue, and never waits for the receiver. */
+function alertReader({ database, log }: Ledger): LogReader {
+  const deliveryOf = (event: StoredEvent): Delivery => {
+    const { position, tenantId, timeMs } = event;
+    const origin = { ledgerId: log.id, epoch: log.epoch, head: position };
+    const sent = JSON.parse(cloudEventText(rowOf(event, position), origin)) as OutgoingEvent;
+    const body = JSON.stringify({ ...sent, timestamp: sent.time });
+    return { id: `${log.id}-${sent.id}`, tenant_id: tenantId, position, alerted_at_ms: timeMs, body, failures: 0 };
   };
-
-  const deliver = async (event: StoredEvent, stopping: AbortSignal): Promise<void> => {
-    const origin = { ledgerId: log.id, epoch: log.epoch, head: event.position };
-    const sent = JSON.parse(cloudEventText(rowOf(event, event.position), origin)) as OutgoingEvent;
-    const [id, body] = [`${log.id}-${sent.id}`, JSON.stringify({ ...sent, timestamp: sent.time })];
-    let cause = await post(id, body, stopping);
-    for (const pauseMs of retriesMs) {
-      if (cause === undefined) return;
-      await sleep(pauseMs, undefined, { signal: stopping });
-      cause = await post(id, body, stopping);
-    }
-    if (cause !== undefined) logger.error({ position: event.position, cause }, 'gave up on sending an alert');
-  };
-
   return {
     name: 'webhooks',
-    maxStep: 50_000,
-    gatherMs: 250,
-    async step(range, stopping) {
-      const { events: alerts, position } = await readEvents(database, {
-        ...range,
-        types: ['ThresholdCrossed'],
-        limit: AT_ONCE,
-      });
-      stopping.throwIfAborted();
-      const recent = alerts.filter(({ timeMs }) => timeMs > log.clock() - MAX_AGE_MS);
-      await Promise.all(recent.map((alert) => deliver(alert, stopping)));
-      return position;
+    maxStep: 20_000,
+    gatherMs: POLL_MS,
+    async step(range) {
+      for await (const { events } of scanEvents(database, { ...range, types: ['ThresholdCrossed'] })) {
+        const recent = events.filter(({ timeMs }) => timeMs > log.clock() - MAX_AGE_MS);
+        if (recent.length > 0) await queueDeliveries(database, recent.map(deliveryOf));
+      }
     },
   };
 }
+
+/** Signs as Standard Webhooks asks. Gives what went wrong, if anything did. */
+async function post(settings: WebhookSettings, delivery: Delivery, stopping: AbortSignal): Promise<string | undefined> {
+  const { url, secret, timeoutMs = TIMEOUT_MS } = settings;
+  const { id, body } = delivery;
+  const now = new Date();
+  const headers = {
+    'content-type': 'application/json',
+    'webhook-id': id,
+    'webhook-timestamp': String(Math.floor(now.getTime() / 1000)),
+    'webhook-signature': new Webhook(secret).sign(id, now, body),
+  };
+  stopping.throwIfAborted();
+  const cut = new AbortController();
+  const abort = (): void => cut.abort();
+  const timer = setTimeout(abort, timeoutMs);
+  stopping.addEventListener('abort', abort);
+  try {
+    const response = await fetch(url, { method: 'POST', headers, body, redirect: 'manual', signal: cut.signal });
+    await response.body?.cancel();
+    return response.ok ? undefined : `status ${response.status}`;
+  } catch (error) {
+    stopping.throwIfAborted();
+    return ((error as Error).cause as NodeJS.ErrnoException | undefined)?.code ?? 'no answer';
+  } finally {
+    clearTimeout(timer);
+    stopping.removeEventListener('abort', abort);
+  }
+}
+
+/** Posts what is in the queue. A round starts the deliveries that are due, and waits for none of them. */
+function sender({ database, log, logger, health }: Ledger, settings: WebhookSettings): BackgroundJob {
+  const { retriesMs = RETRIES_MS } = settings;
+  const underWay = new Set<Delivery>();
+  let ended = new AbortController();
+  let failure: unknown;
+  health.watch(
+    'webhook',
+    async () => ((await isRetrying(database)) ? 'has alerts that it has not taken' : undefined),
+    false,
+  );
+
+  const deliver = async (delivery: Delivery, stopping: AbortSignal): Promise<void> => {
+    const { id, position, failures } = delivery;
+    const isLate = log.clock() >= delivery.alerted_at_ms + MAX_AGE_MS;
+    const cause = isLate ? 'it is a day old' : await post(settings, delivery, stopping);
+    const pauseMs = isLate ? undefined : retriesMs[failures];
+    if (cause === undefined) return endDelivery(database, id);
+    if (pauseMs === undefined) {
+      logger.error({ position, cause }, 'gave up on sending an alert');
+      return endDelivery(database, id);
+    }
+    if (failures === 0) logger.warn({ position, cause }, 'an alert was not taken, and will be sent again');
+    return postponeDelivery(database, id, log.clock() + pauseMs);
+  };
+
+  return {
+    name: 'webhook-sender',
+    async run(stopping) {
+      // What could not be recorded is still due. Failing the round keeps it from being posted again at once.
+      const unrecorded = failure;
+      failure = undefined;
+      if (unrecorded) throw unrecorded;
+      ended = new AbortController();
+      for (const delivery of await dueDeliveries(database, log.clock(), [...underWay], AT_ONCE)) {
+        underWay.add(delivery);
+        void deliver(delivery, stopping)
+          .catch((error: unknown) => (failure = error))
+          .finally(() => {
+            underWay.delete(delivery);
+            ended.abort();
+          });
+      }
+      await sleep(POLL_MS, undefined, { signal: ended.signal }).catch(() => undefined);
+      return 0;
+    },
+  };
+}
+
+/** The jobs that post each threshold crossing, at least once. Tenants take turns, and a failure holds up no other alert. */
+export const webhooks = (ledger: Ledger, settings: WebhookSettings): BackgroundJob[] => [
+  following(ledger, alertReader(ledger)),
+  sender(ledger, settings),
+];
