@@ -68,9 +68,15 @@ export async function* scanSpendEvents(
   narrowing?: Narrowing,
 ): AsyncGenerator<Page<StoredEvent>> {
   if (after >= to || narrowing?.periods.length === 0) return;
-  const { tenant_id: tenants, operation_id: operations, outcome: _, ...others } = narrowing?.filters ?? {};
+  const {
+    tenant_id: tenants,
+    operation_id: operations,
+    outcome: _,
+    provider: __,
+    ...others
+  } = narrowing?.filters ?? {};
   // An event that has a value somewhere has its JSON spelling in its text, and the longest is likely the rarest.
-  // That holds only for the current schema version: an upcast may add or change values.
+  // That holds only for the current schema version: an upcast may add or change values. A provider may be stored under an alias.
   const [needle] = Object.values(others)
     .flatMap((values) => (values?.length === 1 ? [JSON.stringify(values[0])] : []))
     .toSorted((a, b) => b.length - a.length);

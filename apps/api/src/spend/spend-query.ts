@@ -4,6 +4,7 @@ import { invalid } from '#contracts/problem';
 import { attributeNamed, isLabel, spelledOut, SPEND_PARAMETERS, type SpendParameters } from '#contracts/spend';
 import { NAME_RULE } from '#contracts/text';
 import { type Caller, pinned, tenantFilter } from '#domain/policy/caller';
+import { providerId } from '#domain/policy/provider-id';
 import { OWN_LABELS } from '#domain/spend/spend-sums';
 import { zoneNamed } from '#domain/limits/zone';
 import type { SpendQuery, SpendService } from '#ledger/spend/spend';
@@ -23,7 +24,7 @@ function filtersOf(caller: Caller, parameters: object): SpendQuery['filters'] {
       if (label === 'tenant_id') tenantFilter(caller, value);
       else if (!OWN_LABELS.has(label)) pinned(caller, { [attributeNamed(label)]: value });
     }
-    filters[label] = values;
+    filters[label] = label === 'provider' ? values.map(providerId) : values;
   }
   if (caller.tenantId !== undefined) filters.tenant_id = [caller.tenantId];
   for (const [name, value] of Object.entries(caller.pin ?? {})) filters[attributeLabel(name)] = [value as string];

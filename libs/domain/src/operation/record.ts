@@ -1,5 +1,6 @@
 import { Fault, invalid } from '#contracts/problem';
 import { pinned } from '../policy/caller.js';
+import { withProviderId } from '../policy/provider-id.js';
 import { chargeOf, givesUsage, measure, providerIds } from './charge.js';
 import type { Command, CommandOf } from './command.js';
 import { fingerprintOf } from './fingerprint.js';
@@ -46,6 +47,9 @@ export function record(
   }
   const fingerprint = fingerprintOf(command);
   if (isRepeat(draft, fingerprint, 'adjustment_id')) return 'repeat';
-  draft.emit({ type: 'Adjusted', data: { ...command.body, fingerprint } });
+  draft.emit({
+    type: 'Adjusted',
+    data: { ...command.body, attributes: withProviderId(command.body.attributes), fingerprint },
+  });
   return 'done';
 }

@@ -4,6 +4,7 @@ import { spelledOut } from '#contracts/spend';
 import { SEPARATOR } from '#contracts/text';
 import { amountOf } from '#domain/amounts';
 import { attributeOf } from '#domain/policy/pattern';
+import { withProviderId } from '#domain/policy/provider-id';
 import { OWN_LABELS } from '#domain/spend/spend-sums';
 import type { Period } from '#domain/limits/window';
 import type { Ledger } from '#ledger/ledger';
@@ -82,7 +83,8 @@ export async function readLedgerSpend(
   const posted: LedgerSpend['posted'] = [];
   const shared: LedgerSpend['posted'] = [];
   for (const { tenantId, data } of await readAdjustments(ledger.database, 'reconcile', period, position)) {
-    const { attributes, usage, priced } = data;
+    const { usage, priced } = data;
+    const attributes = withProviderId(data.attributes);
     const trace = data.details as AdjustmentDetails;
     const day = dayOf(data.used_at_ms);
     const account = { tenantId, model: attributes.model, provider: attributes.provider };

@@ -13,7 +13,10 @@ import { monthStartMs } from '../utc-calendar.js';
 /** In order of month. */
 export function listCloses({ closes }: Control): Close[] {
   return [...closes.values()]
-    .map(({ closedAtMs, first_position: _, ...close }) => ({ ...close, closed_at: timestamp(closedAtMs) }))
+    .map(({ closedAtMs, first_position: _, providers: __, ...close }) => ({
+      ...close,
+      closed_at: timestamp(closedAtMs),
+    }))
     .toSorted((a, b) => a.month.localeCompare(b.month));
 }
 
@@ -44,7 +47,7 @@ export async function closeMonth(
     if (closes.has(month))
       return { ...(listCloses(log.control).find((one) => one.month === month) as Close), replayed };
     await requireEnded(ledger, month, head);
-    const [{ digest, altered }, { rows, firstPosition }] = await Promise.all([
+    const [{ digest, altered }, { rows, firstPosition, providers }] = await Promise.all([
       digestLog(database, closes, head),
       readStatementRows(database, { closes, after: 0, to: head, month, by: STATEMENT_ATTRIBUTES }),
     ]);
@@ -60,6 +63,7 @@ export async function closeMonth(
       digest,
       first_position: firstPosition,
       statements_digest: statementsDigest(rows),
+      providers,
       cost: totalOf(statementsOf(rows)),
     };
     await log.changeControl((control) => {

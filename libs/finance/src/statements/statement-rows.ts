@@ -1,7 +1,9 @@
+import type { EventData } from '#contracts/events';
 import { Fault } from '#contracts/problem';
 import { SEPARATOR } from '#contracts/text';
 import { amountOf } from '#domain/amounts';
-import { SPEND_EVENT_TYPES, spendLines } from '#domain/spend/spend-lines';
+import { providerId } from '#domain/policy/provider-id';
+import { linesAsStored, SPEND_EVENT_TYPES } from '#domain/spend/spend-lines';
 import type { Queryable } from '#postgres/database';
 import { scanEvents } from '#postgres/read-events';
 import { dayOf, monthOf, monthStartMs } from '../utc-calendar.js';
@@ -26,8 +28,8 @@ export interface StatementRow {
 }
 
 export interface StatementQuery {
-  /** The position at which each closed month was closed. */
-  readonly closes: ReadonlyMap<string, { readonly position: number }>;
+  /** The position at which each closed month was closed, and the names that it gave to providers. */
+  readonly closes: ReadonlyMap<string, Pick<EventData<'MonthClosed'>, 'position' | 'providers'>>;
   readonly after: number;
   readonly to: number;
   /** Undefined for every month. */
@@ -60,22 +62,34 @@ const isEmpty = (row: StatementRow): boolean =>
 export async function readStatementRows(
   database: Queryable,
   query: StatementQuery,
-): Promise<{ rows: StatementRow[]; firstPosition: number }> {
+): Promise<{ rows: StatementRow[]; firstPosition: number; providers: Record<string, string> }> {
   const { closes, after, to, by, daily } = query;
   const rows = new Map<string, StatementRow>();
   let firstPosition = to + 1;
+  const providers = new Map<string, string>();
+  // A closed month keeps the names that it was closed with, whatever aliases are added later.
+  const nameOf = (spelling: string, month: string): string => {
+    const sealed = closes.has(month) ? (closes.get(month)?.providers ?? {}) : undefined;
+    if (sealed) return Object.hasOwn(sealed, spelling) ? (sealed[spelling] as string) : spelling;
+    const id = providerId(spelling);
+    if (id !== spelling) providers.set(spelling, id);
+    return id;
+  };
   const filter = { after, to, tenantId: query.tenantId, types: SPEND_EVENT_TYPES };
   for await (const { events } of scanEvents(database, filter)) {
     for (const event of events) {
       const { tenantId, position } = event;
-      for (const line of spendLines(event)) {
+      for (const line of linesAsStored(event)) {
         let day = dayOf(line.timeMs);
         const own = day.slice(0, 7);
         const month = statementMonth(closes, own, position, event.timeMs);
         if (month !== (query.month ?? month)) continue;
         firstPosition = Math.min(firstPosition, position);
         const corrects = month === own ? '' : own;
-        const values = by.map((name) => line.attributes[name] ?? '');
+        const values = by.map((name) => {
+          const value = line.attributes[name] ?? '';
+          return name === 'provider' ? nameOf(value, month) : value;
+        });
         if (!daily) day = '';
         const key = [month, tenantId, corrects, day, ...values].join(SEPARATOR);
         let row = rows.get(key);
@@ -98,5 +112,5 @@ export async function readStatementRows(
       throw new Fault('too_large', `That is over ${MAX_ROWS} rows. Ask for one month or tenant, or fewer attributes.`);
   }
   const sorted = [...rows.keys()].toSorted().map((key) => rows.get(key) as StatementRow);
-  return { rows: sorted.filter((row) => !isEmpty(row)), firstPosition };
+  return { rows: sorted.filter((row) => !isEmpty(row)), firstPosition, providers: Object.fromEntries(providers) };
 }
