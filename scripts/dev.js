@@ -44,7 +44,7 @@ while (!stopping) {
     builtState = state;
     if (await runNode('scripts/build.js', '--if-stale').succeeded) {
       await server?.stop();
-      if (!stopping) server = runNode('dist/apps/cli/src/main.js', 'serve', ...process.argv.slice(2));
+      if (!stopping) server = runNode('dist/apps/cli/src/main.js', 'serve', '--install', ...process.argv.slice(2));
     } else if (!stopping) {
       console.error('The build failed. Waiting for the next change.');
     }

@@ -235,7 +235,8 @@ test('every kind of event comes back from Kafka as it was, so a close still veri
   const url = node.settings.databaseUrl;
   const restoreBackup = await backUp(url);
   const thresholds = [{ at: 0.01, action: 'warn' }];
-  await node.setPolicy(acme([{ id: 'all', kind: 'budget', limit: 100, window: 'lifetime', thresholds }]));
+  const disks = { id: 'disks', kind: 'quota', resource: 'disks', limit: 1, window: 'capacity' };
+  await node.setPolicy(acme([{ id: 'all', kind: 'budget', limit: 100, window: 'lifetime', thresholds }, disks]));
   const { key_id: keyId } = (await node.post('/v1/keys', { role: 'reader' })).body;
   await node.call('DELETE', `/v1/keys/${keyId}`);
   const grant = { grant_id: 'g', tenant_id: 'acme', rule_id: 'all', amount: '1', reason: 'trial' };
@@ -247,7 +248,7 @@ test('every kind of event comes back from Kafka as it was, so a close still veri
   await node.charge('call', { attempt_id: '1', outcome: 'failed' });
   await node.attempt('call', { attempt_id: '2' });
   await node.extend('call', { ttl_ms: 900_000 });
-  await node.settle('call', { usage: { input_tokens: 900, output_tokens: 10 } });
+  await node.settle('call', { usage: { input_tokens: 900, output_tokens: 10, disks: -1 } });
   await node.release('job');
   await use(node, '2');
   await node.post('/v1/adjustments', {

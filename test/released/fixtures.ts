@@ -26,9 +26,9 @@ export function released(name) {
     journal: path('journal'),
     records: jsonLines(read('kafka.jsonl')),
     emptyStores,
-    async loadedStores() {
+    async loadedStores(dump = 'database.sql') {
       const stores = await emptyStores();
-      await query(stores.databaseUrl, read('database.sql'));
+      await query(stores.databaseUrl, read(dump));
       return stores;
     },
     /** The stores of this ledger after it has lost all its events. */

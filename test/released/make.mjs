@@ -6,11 +6,12 @@
 import { execFile } from 'node:child_process';
 import { copyFileSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { dirname, join, resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import pino from 'pino';
+import { dump } from './dump.mjs';
 
 const [release, output] = process.argv.slice(2).map((path) => resolve(path));
 if (!output) throw new Error('Usage: node test/released/make.mjs PATH_OF_A_BUILT_RELEASE NEW_FOLDER');
@@ -215,17 +216,6 @@ async function answers() {
 }
 
 /** Plain SQL that any client can load on Postgres 15 or later. */
-async function dump() {
-  const program = join(dirname(findCommands(['pg_dump'])[0]), 'pg_dump');
-  const sql = await run(program, ['--inserts', '--no-owner', '--no-privileges', '--schema=earmark', postgres.url]);
-  const isPortable = (line) => !/^(?:\\|--|SET transaction_timeout)/.test(line);
-  return sql
-    .split('\n')
-    .filter(isPortable)
-    .join('\n')
-    .replaceAll(/\n{3,}/g, '\n\n');
-}
-
 async function kafkaRecords() {
   const text = await run('kcat', ['-b', kafka.brokers[0], '-C', '-t', 'earmark.events', '-e', '-q', '-J']);
   const records = text.trim().split('\n');
@@ -271,7 +261,7 @@ try {
   await cli('export', 'events', '--output', 'export.jsonl');
   copyFileSync(join(dir, 'export.jsonl'), join(output, 'export.jsonl'));
   await node.close();
-  writeFileSync(join(output, 'database.sql'), await dump());
+  writeFileSync(join(output, 'database.sql'), await dump(postgres.url, findCommands));
   writeFileSync(join(output, 'kafka.jsonl'), (await kafkaRecords()).join(''));
 
   const journal = join(dir, 'journal');

@@ -1,7 +1,8 @@
 import { existsSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, expect, test, vi } from 'vitest';
-import { findCommands, requireProgram } from '#stack/programs';
+import { findCommands, installMissing, requireProgram } from '#stack/programs';
+import { cli } from '../support/cli.js';
 import { tempDir } from '../support/servers.js';
 
 const WIDGET = { title: 'Widget', commands: ['widgetd'], apt: 'widget-server', brew: 'widget', service: 'widget' };
@@ -29,12 +30,32 @@ async function machineWith(scripts) {
 
 test('a program that is there is not installed', async () => {
   const { dir, calls } = await machineWith({ 'apt-get': INSTALLS, widgetd: '' });
+  installMissing([WIDGET]);
   expect(requireProgram(WIDGET)).toBe(join(dir, 'widgetd'));
   expect(calls()).toEqual([]);
 });
 
+test('a program that is only required is not installed, and the error gives the command', async () => {
+  const { calls } = await machineWith({ 'apt-get': INSTALLS });
+  expect(() => requireProgram(WIDGET)).toThrow(/Missing on this machine: Widget.*\n.*apt-get install .*widget-server/);
+  expect(calls()).toEqual([]);
+});
+
+test('serve installs what its private servers lack only with --install, which npm start passes', async () => {
+  const { dir, calls } = await machineWith({ 'apt-get': 'exit 100' });
+  const earmark = cli(undefined, { PATH: dir, EARMARK_DATABASE_URL: 'postgresql://127.0.0.1:1/unused' });
+  const { code, stderr } = await earmark('serve');
+  expect(code).toBe(2);
+  expect(stderr).toMatch(/Missing on this machine: Redis\..*\n.*apt-get install .*redis-server\n.*--install/);
+  expect(calls()).toEqual([]);
+  await earmark('serve', '--install');
+  expect(calls()).toContain('apt-get install -y --no-install-recommends redis-server');
+  expect(JSON.parse(readFileSync('package.json', 'utf8')).scripts.start).toMatch(/serve --install$/);
+});
+
 test('apt installs a missing program after saying so, and its service is turned off', async () => {
   const { dir, calls } = await machineWith({ 'apt-get': INSTALLS, systemctl: '' });
+  installMissing([WIDGET]);
   expect(requireProgram(WIDGET)).toBe(join(dir, 'widgetd'));
   expect(calls()).toEqual([
     expect.stringMatching(/^Missing on this machine: Widget\. Installing with: .*widget-server$/),
@@ -46,16 +67,17 @@ test('apt installs a missing program after saying so, and its service is turned 
 
 test('Homebrew is used where there is no apt', async () => {
   const { dir, calls } = await machineWith({ brew: INSTALLS });
+  installMissing([WIDGET]);
   expect(requireProgram(WIDGET)).toBe(join(dir, 'widgetd'));
   expect(calls().at(-1)).toBe('brew install widget');
 });
 
 test('when installing fails, the error gives the command to run', async () => {
   await machineWith({ 'apt-get': 'exit 100' });
-  expect(() => requireProgram(WIDGET)).toThrow(/Run this.*\n.*apt-get install .*widget-server/);
+  expect(() => installMissing([WIDGET])).toThrow(/Run this.*\n.*apt-get install .*widget-server/);
 });
 
 test('with no package manager, the error names what is missing', async () => {
   await machineWith({});
-  expect(() => requireProgram(WIDGET)).toThrow('Missing on this machine: Widget.');
+  expect(() => installMissing([WIDGET])).toThrow('Missing on this machine: Widget.');
 });

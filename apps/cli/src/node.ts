@@ -1,6 +1,7 @@
 import { type ApiSettings, startApi } from '#api/api';
 import { Kafka } from '#kafka/kafka';
 import type { KafkaSettings } from '#kafka/settings';
+import type { KeyService } from '#ledger/control/keys';
 import { KafkaMonitor } from '#ledger/recovery/kafka-monitor';
 import { Ledger, type LedgerSettings } from '#ledger/ledger';
 import type { WebhookSettings } from '#ledger/projections/webhooks';
@@ -14,7 +15,9 @@ export interface NodeSettings extends LedgerSettings, Pick<ApiSettings, 'stallMs
   readonly kafka?: KafkaSettings | undefined;
   readonly webhook?: WebhookSettings | undefined;
   /** Gives the admin key to make known, if any, once it can be told whether the ledger has one. */
-  readonly adminKey: (ledgerHasOne: boolean) => string | undefined;
+  readonly adminKey: (ledgerHasOne: boolean, keys: KeyService) => string | undefined;
+  /** Leaves the admin keys of earlier starts working. A worker always does, so one that was overlooked undoes no change of key. */
+  readonly keepsAdminKeys?: boolean | undefined;
 }
 
 export interface Node {
@@ -37,7 +40,8 @@ export async function startNode(settings: NodeSettings): Promise<Node> {
     const kafkaMonitor = kafka && new KafkaMonitor(ledger, new Kafka(kafka));
     if (kafkaMonitor) parts.push(kafkaMonitor);
     await kafkaMonitor?.start();
-    await ledger.bootstrap(settings.adminKey(ledger.keys.hasAdmin()));
+    const adminKey = settings.adminKey(ledger.keys.hasAdmin(), ledger.keys);
+    await ledger.bootstrap(adminKey, role !== 'worker' && !settings.keepsAdminKeys);
     if (role !== 'api') parts.push(await startWorker(ledger, { kafkaMonitor, webhook }));
     const api = await startApi(ledger, { host, port, statusOnly: role === 'worker', stallMs: settings.stallMs });
     parts.push(api);

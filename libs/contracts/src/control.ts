@@ -7,7 +7,13 @@ export const role = z.enum(['reader', 'service', 'finance', 'admin']);
 export type Role = z.infer<typeof role>;
 
 export const keyBody = z
-  .strictObject({ role, tenant_id: id.optional(), pin: attributes.optional(), name: text.optional() })
+  .strictObject({
+    role,
+    tenant_id: id.optional(),
+    pin: attributes.optional(),
+    name: text.optional(),
+    expires_at: time.optional().describe('From then on the key is refused'),
+  })
   .check(({ value, issues }) => {
     if (value.role !== 'admin' && value.role !== 'finance') return;
     for (const field of ['tenant_id', 'pin'] as const) {
@@ -21,13 +27,14 @@ export const key = z.object({
   ...keyBody.shape,
   key_id: z.string(),
   created_at: z.string(),
+  last_used_at: z.string().optional().describe('When a node last accepted it; up to a minute behind'),
   revoked_at: z.string().optional(),
 });
 export type Key = z.infer<typeof key>;
 
 export const grantBody = z.strictObject({
   grant_id: id,
-  tenant_id: id.optional().describe('Left out for a platform rule'),
+  tenant_id: id.optional().describe('Left out for a rule that all tenants share'),
   rule_id: id,
   scope: attributeMap(text).optional().describe("A value for each of the rule's per attributes"),
   amount: quantity,

@@ -5,3 +5,6 @@ const formatted = new LRUCache<number, string>({ max: 256, memoMethod: (timeMs) 
 
 /** RFC 3339 in UTC. */
 export const timestamp = (timeMs: number): string => formatted.memo(timeMs);
+
+export const optionalTime = (timeMs: number | undefined): string | undefined =>
+  timeMs === undefined ? undefined : timestamp(timeMs);

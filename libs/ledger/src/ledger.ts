@@ -14,6 +14,7 @@ import type { Result } from './scheduling/request.js';
 import { upgradeEdition } from './control/edition.js';
 import { GrantService } from './control/grants.js';
 import { HaltService } from './control/halts.js';
+import { KeyUses } from './control/key-uses.js';
 import { KeyService } from './control/keys.js';
 import { Log } from './log.js';
 import { PolicyService } from './control/policy-changes.js';
@@ -62,6 +63,7 @@ export class Ledger {
   readonly spend: SpendService;
   readonly clock: () => number;
   readonly policies: PolicyService;
+  private readonly keyUses: KeyUses;
   private readonly closing = new AbortController();
   private readonly pools: Database[] = [];
 
@@ -84,7 +86,8 @@ export class Ledger {
     const parts = { log: this.log, database: pool(LANES), inTurns, redis: this.redis, signals: this.signals };
     this.writer = new Writer(parts, queueLimits, logger);
     this.commands = new CommandService(this.writer, this.log, this.database);
-    this.keys = new KeyService(this.log);
+    this.keyUses = new KeyUses(this.database, this.clock, logger);
+    this.keys = new KeyService(this.log, this.keyUses);
     this.grants = new GrantService(this.log);
     this.halts = new HaltService(this.log);
     this.spend = new SpendService(this.reads, this.log);
@@ -130,7 +133,7 @@ export class Ledger {
   }
 
   /** Gives a new ledger its first policy, and makes the admin key known. Nodes may do this together. */
-  async bootstrap(adminKey: string | undefined): Promise<void> {
+  async bootstrap(adminKey: string | undefined, replacesEarlier = false): Promise<void> {
     try {
       if (this.log.control.policyVersion === 0) {
         await this.policies
@@ -139,8 +142,10 @@ export class Ledger {
             if (!(error instanceof Fault) || error.code !== 'version_mismatch') throw error;
           });
       }
-      if (adminKey !== undefined)
-        await this.keys.create({ role: 'admin', name: 'first admin key' }, 'earmark', adminKey);
+      if (adminKey !== undefined && !(await this.keys.startWith(adminKey, replacesEarlier)))
+        this.logger.error(
+          'the admin key is replaced, revoked, expired or of another role: set EARMARK_ADMIN_KEY to a new one',
+        );
       // Detects a restored database now, while Redis and Kafka still hold their high-water marks.
       await this.log.read([]);
       await upgradeEdition(this.policies, this.logger, this.closing.signal);
@@ -169,7 +174,7 @@ export class Ledger {
   async close(): Promise<void> {
     this.closing.abort();
     await this.writer.scheduler.drain();
-    await this.refusals.close();
+    await Promise.all([this.refusals.close(), this.keyUses.close()]);
     // Redis answers in order, so this waits for the last publication.
     await this.counters.highWaterMark();
     this.counters.close();

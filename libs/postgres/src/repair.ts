@@ -29,7 +29,7 @@ export async function setLedger(
 export async function clearUnused(transaction: Queryable): Promise<boolean> {
   const used = await transaction.query(
     `select from earmark.events where type <> 'CountingStarted'
-       and (type not in ('PolicyChanged', 'KeyCreated') or data ->> 'author' <> 'earmark') limit 1`,
+       and (type not in ('PolicyChanged', 'KeyCreated', 'KeyRevoked') or data ->> 'author' <> 'earmark') limit 1`,
   );
   if (used.length > 0) return false;
   await transaction.query(`do $$ begin

@@ -37,6 +37,11 @@ export const PROGRAMS = {
   },
 } satisfies Record<string, Program>;
 
+/** What it takes to run the stores that have no URL. */
+export function privatePrograms(urls: Record<'databaseUrl' | 'redisUrl', string | undefined>): Program[] {
+  return [...(urls.databaseUrl ? [] : [PROGRAMS.postgres]), ...(urls.redisUrl ? [] : [PROGRAMS.redis])];
+}
+
 /** Where packages keep programs off PATH: a parent folder, the names in it, and the way from there to the programs. */
 const PACKAGE_FOLDERS: [string, RegExp, string][] = [
   ['/usr/lib/postgresql', /^\d/, 'bin'],
@@ -68,53 +73,62 @@ function isExecutable(path: string): boolean {
   }
 }
 
-/** The program's path. If it is missing it is installed first, or the error gives the command that would do it. */
-export function requireProgram(program: Program): string {
-  installMissing([program]);
-  const [path] = findCommands(program.commands);
-  if (!path) throw new Error(`${program.title} was installed, but ${program.commands[0]} is not on PATH.`);
-  return path;
+const has = (command: string): boolean => findCommands([command]).length > 0;
+const isMissing = ({ commands }: Program): boolean => findCommands(commands).length === 0;
+const isRoot = (): boolean => process.getuid?.() === 0;
+
+/** Undefined on a machine with neither apt nor Homebrew. */
+function installCommand(programs: Program[]): string[] | undefined {
+  if (has('apt-get')) return ['apt-get', 'install', '-y', '--no-install-recommends', ...programs.map(({ apt }) => apt)];
+  return has('brew') ? ['brew', 'install', ...programs.map(({ brew }) => brew)] : undefined;
 }
 
-export function installMissing(programs: Program[]): void {
-  const missing = programs.filter(({ commands }) => findCommands(commands).length === 0);
+const asTyped = (command: string[]): string =>
+  (command[0] === 'apt-get' && !isRoot() ? ['sudo', ...command] : command).join(' ');
+
+const missingNotice = (missing: Program[]): string =>
+  `Missing on this machine: ${missing.map(({ title }) => title).join(', ')}.`;
+
+/** Installs nothing. The error names what is missing, and gives the command that installs it, then the `alternatives`. */
+export function requirePrograms(programs: Program[], ...alternatives: string[]): void {
+  const missing = programs.filter(isMissing);
   if (missing.length === 0) return;
-  const titles = missing.map(({ title }) => title).join(', ');
-  const isRoot = process.getuid?.() === 0;
-  const has = (command: string): boolean => findCommands([command]).length > 0;
+  const command = installCommand(missing);
+  const advice = command
+    ? `Run this, and try again:\n  ${asTyped(command)}`
+    : "Install with the system's package manager, and try again.";
+  throw new Error([`${missingNotice(missing)} ${advice}`, ...alternatives].join('\n'));
+}
 
-  if (has('apt-get')) {
-    const install = ['apt-get', 'install', '-y', '--no-install-recommends', ...missing.map(({ apt }) => apt)];
-    // Without a terminal, sudo must fail rather than wait for a password.
-    const sudo = isRoot ? [] : process.stdin.isTTY ? ['sudo'] : ['sudo', '-n'];
-    const asRoot = (command: string[]): boolean => run([...sudo, 'env', 'DEBIAN_FRONTEND=noninteractive', ...command]);
-    const newServices = missing.flatMap(({ service }) =>
-      service && !existsSync(`/lib/systemd/system/${service}.service`) ? [service] : [],
-    );
-    const byHand = (isRoot ? install : ['sudo', ...install]).join(' ');
-    announce(titles, byHand);
-    // One unreachable source fails the update, and the packages may well come from another.
-    asRoot(['apt-get', 'update', '-qq']);
-    if (!asRoot(install)) throw notInstalled(titles, byHand);
-    if (newServices.length > 0 && has('systemctl')) {
-      const now = existsSync('/run/systemd/system') ? ['--now'] : [];
-      asRoot(['systemctl', 'disable', ...now, ...newServices]);
-    }
-  } else if (has('brew')) {
-    const install = ['brew', 'install', ...missing.map(({ brew }) => brew)];
-    announce(titles, install.join(' '));
-    if (!run(install)) throw notInstalled(titles, install.join(' '));
-  } else {
-    throw new Error(`Missing on this machine: ${titles}. Install with the system's package manager, and try again.`);
+/** The program's path. */
+export function requireProgram(program: Program): string {
+  requirePrograms([program]);
+  return findCommands(program.commands)[0] as string;
+}
+
+function installWithApt(command: string[], missing: Program[]): void {
+  // Without a terminal, sudo must fail rather than wait for a password.
+  const sudo = isRoot() ? [] : process.stdin.isTTY ? ['sudo'] : ['sudo', '-n'];
+  const asRoot = (words: string[]): boolean => run([...sudo, 'env', 'DEBIAN_FRONTEND=noninteractive', ...words]);
+  const newServices = missing.flatMap(({ service }) =>
+    service && !existsSync(`/lib/systemd/system/${service}.service`) ? [service] : [],
+  );
+  // One unreachable source fails the update, and the packages may well come from another.
+  asRoot(['apt-get', 'update', '-qq']);
+  if (!asRoot(command) || newServices.length === 0 || !has('systemctl')) return;
+  asRoot(['systemctl', 'disable', ...(existsSync('/run/systemd/system') ? ['--now'] : []), ...newServices]);
+}
+
+/** Only for someone who has asked for it. If a program is still missing afterwards, it throws as `requirePrograms` does. */
+export function installMissing(programs: Program[]): void {
+  const missing = programs.filter(isMissing);
+  const command = missing.length > 0 && installCommand(missing);
+  if (command) {
+    process.stderr.write(`${missingNotice(missing)} Installing with: ${asTyped(command)}\n`);
+    if (command[0] === 'apt-get') installWithApt(command, missing);
+    else run(command);
   }
-}
-
-function announce(titles: string, command: string): void {
-  process.stderr.write(`Missing on this machine: ${titles}. Installing with: ${command}\n`);
-}
-
-function notInstalled(titles: string, command: string): Error {
-  return new Error(`Could not install ${titles}. Run this, and try again:\n  ${command}`);
+  requirePrograms(missing);
 }
 
 function run([command = '', ...args]: string[]): boolean {

@@ -2,7 +2,7 @@ import { Controller, Header, Inject, Req } from '@nestjs/common';
 import { z } from 'zod';
 import { type Key, key, keyBody } from '#contracts/control';
 import { authorOf } from '#domain/policy/caller';
-import { describeKey, KeyService } from '#ledger/control/keys';
+import { KeyService } from '#ledger/control/keys';
 import { type Call, Endpoint } from '../http/endpoint.js';
 import { bodyWithTenant, tenantInQuery, tenantQuery, ofNamedTenant } from '../http/tenant.js';
 
@@ -33,8 +33,8 @@ export class KeysController {
     response: z.object({ keys: z.array(key) }),
     summary: 'List the keys',
   })
-  list(@Req() call: Call): { keys: Key[] } {
-    return { keys: ofNamedTenant(call, this.keys.list()) };
+  async list(@Req() call: Call): Promise<{ keys: Key[] }> {
+    return { keys: ofNamedTenant(call, await this.keys.list()) };
   }
 
   @Endpoint({
@@ -44,8 +44,8 @@ export class KeysController {
     response: key,
     summary: 'Describe the key in use',
   })
-  me(@Req() { caller }: Call): Key {
-    return describeKey(caller);
+  async me(@Req() { caller }: Call): Promise<Key | undefined> {
+    return (await this.keys.describe([caller]))[0];
   }
 
   @Endpoint({

@@ -5,7 +5,7 @@ import { grantBody, haltBody } from '#contracts/control';
 import { authorOf } from '#domain/policy/caller';
 import type { Grant } from '#domain/policy/grants';
 import type { Halt } from '#domain/policy/halts';
-import { timestamp } from '#domain/timestamp';
+import { optionalTime, timestamp } from '#domain/timestamp';
 import { GrantService } from '#ledger/control/grants';
 import { HaltService } from '#ledger/control/halts';
 import { type Call, Endpoint } from '../http/endpoint.js';
@@ -25,9 +25,6 @@ const haltView = z.object({
   rule_id: z.string().optional(),
   scope: z.record(z.string(), z.string()).optional(),
 });
-
-const optionalTime = (timeMs: number | undefined): string | undefined =>
-  timeMs === undefined ? undefined : timestamp(timeMs);
 
 function viewGrant(grant: Grant): z.infer<typeof grantView> {
   const { grant_id, owner, rule_id, scope, amount, reason, author, expired } = grant;

@@ -5,7 +5,7 @@ import { print, table } from '../output.js';
 import { Service } from '../service.js';
 
 const keyTable = (keys: Key[]): string[] =>
-  table(keys, ['key_id', 'role', 'tenant_id', 'pin', 'name', 'created_at', 'revoked_at']);
+  table(keys, ['key_id', 'role', 'tenant_id', 'pin', 'name', 'created_at', 'expires_at', 'last_used_at', 'revoked_at']);
 
 export function addKeys(program: Command): void {
   const keys = program.command('keys').description('create, list and revoke keys');
@@ -19,8 +19,10 @@ export function addKeys(program: Command): void {
     .option('--tenant <id>', 'bind the key to one tenant', single)
     .option('--pin <name=value>', 'fix an attribute; may be repeated', pairs)
     .option('--name <text>', 'a label for people')
+    .option('--expires-at <time>', 'when the key stops working (RFC 3339)', single)
     .action(async (options) => {
-      const body = { role: options.role, tenant_id: options.tenant, pin: options.pin, name: options.name };
+      const { role, tenant, pin, name, expiresAt } = options;
+      const body = { role, tenant_id: tenant, pin, name, expires_at: expiresAt };
       const made = await new Service(options).call<Key & { key: string }>('POST', '/v1/keys', { body });
       await print(options, made, () => [...keyTable([made]), '', 'The key is shown this once:', made.key]);
     });

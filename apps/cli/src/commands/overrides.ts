@@ -42,7 +42,7 @@ export function addOverrides(program: Command): void {
   addCreate(addGroup(program, 'grants', 'raise limits, on the record', 'the grants'), "raise one rule's limit")
     .requiredOption('--rule <id>', 'the rule to raise', single)
     .requiredOption('--amount <decimal>', 'by how much')
-    .option('--tenant <id>', 'whose rule it is; left out for a platform rule', single)
+    .option('--tenant <id>', 'whose rule it is; left out for a rule that all tenants share', single)
     .option('--scope <name=value>', "a value for each of the rule's per attributes", pairs)
     .option('--expires-at <time>', 'when the unspent part is taken back (RFC 3339)')
     .action((options) => {

@@ -17,5 +17,6 @@ export function addServe(program: Command): void {
     .option('--host <address>', 'address to listen on', address, '127.0.0.1')
     .addOption(dataDirOption('where the private servers and the admin key are kept'))
     .addOption(new Option('--role <role>', 'run only one part').choices(['api', 'worker']))
+    .option('--install', 'install Postgres and Redis with apt or Homebrew, if a private server lacks its program')
     .action(async (options) => (await import('../serve.js')).serve(options));
 }
