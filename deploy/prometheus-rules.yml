@@ -70,6 +70,17 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: 'The reader "{{ $labels.reader }}" is {{ $value | humanize }} events behind.'
+      - alert: EarmarkUsageBehind
+        expr: max by (topic) (earmark_usage_lag_records) > 100000
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The usage topic "{{ $labels.topic }}" has {{ $value | humanize }} records that limits do not count yet.'
+      - alert: EarmarkUsageLost
+        expr: max by (topic) (delta(earmark_usage_lost_records[1h])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: 'Kafka deleted records of "{{ $labels.topic }}" before they were read. Have them sent again.'
       - alert: EarmarkSlow
         expr: |
           histogram_quantile(0.99, sum by (le) (rate(earmark_command_duration_seconds_bucket{command="settle"}[5m]))) > 0.5

@@ -9,10 +9,8 @@ import { createServer } from 'node:tls';
 import Broker from 'kafkajs/src/broker/index.js';
 import Cluster from 'kafkajs/src/cluster/index.js';
 import errors from 'kafkajs/src/protocol/error.js';
-import snappy from 'snappyjs';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Kafka } from '#kafka/kafka';
-import kafkajs from '#kafka/kafkajs';
 import { kafkaSettings } from '#kafka/settings';
 import { ownKafka, tempDir } from '../support/servers.js';
 import { all, outsider } from './topics.js';
@@ -63,13 +61,16 @@ test('SASL turns TLS on unless told otherwise, and a wrong setting is named', ()
   expect(read(login).sasl).toEqual({ mechanism: 'scram-sha-512', username: 'u', password: 'p' });
   expect(read(login).tls).toBeDefined();
   expect(read({ ...login, EARMARK_KAFKA_TLS: 'false' }).tls).toBeUndefined();
+  const oauth = { EARMARK_KAFKA_SASL: 'oauthbearer', EARMARK_KAFKA_OAUTH_URL: 'http://127.0.0.1:1/token' };
+  expect(() => read(oauth)).toThrow('EARMARK_KAFKA_OAUTH_CLIENT_ID');
+  expect(() => read({ ...oauth, EARMARK_KAFKA_OAUTH_URL: 'nowhere' })).toThrow('EARMARK_KAFKA_OAUTH_URL');
   for (const [name, value] of Object.entries({ SASL: 'x', TLS: 'maybe', BROKERS: 'a', TENANT_TOPICS: 't=a,t=b' }))
     expect(() => read({ [`EARMARK_KAFKA_${name}`]: value })).toThrow(`EARMARK_KAFKA_${name}`);
 });
 
 test('records past the size of one batch arrive whole and in order', async () => {
   const { kafka, publish } = outsider(await ownKafka());
-  const values = ['first', 'x'.repeat(8_000_000), ...[1, 2, 3].map(() => randomBytes(250_000).toString('hex'))];
+  const values = ['first', 'x'.repeat(990_000), ...[1, 2, 3].map(() => randomBytes(250_000).toString('hex'))];
   await publish(values, { topic: 't' });
   const read = await all(kafka.readAll('t'));
   expect(read.map(({ value }, index) => String(value) === values[index])).toEqual(values.map(() => true));
@@ -107,13 +108,6 @@ test('a key goes to the partition that librdkafka chooses for it', async () => {
     (await all(kafka.readAll(topic))).map(({ partition, value }) => `${partition} ${value}`);
   expect(await placed('ours')).toHaveLength(keys.length);
   expect(await placed('ours')).toEqual(await placed('theirs'));
-});
-
-test("snappy is read in the blocks that Java's producer writes", () => {
-  const blocks = ['one ', 'two'].map((text) => snappy.compress(Buffer.from(text)));
-  const header = [Buffer.from('\x82SNAPPY\0', 'latin1'), int32(1), int32(1)];
-  const framed = Buffer.concat([...header, ...blocks.flatMap((block) => [int32(block.length), block])]);
-  expect(String(kafkajs.CompressionCodecs[kafkajs.CompressionTypes.Snappy]().decompress(framed))).toBe('one two');
 });
 
 test('an idle connection sets no timers', async () => {

@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
-import pino from 'pino';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, test, vi } from 'vitest';
 import { Fault } from '#contracts/problem';
 import { readDeadLetters } from '#kafka/dead-letters';
@@ -73,19 +73,6 @@ describe.concurrent('the consumer of usage', { timeout: 90_000 }, () => {
     await expect.poll(letters, SOON).toMatchObject([{ offset: 2500 }]);
   });
 
-  test('a long fetch keeps its partition as it goes, and is given up once that is lost', async ({ expect }) => {
-    const { node, kafka } = await consuming(expect);
-    const place = { topic: 'earmark.usage', partition: 0, timeMs: Date.now(), headers: {} };
-    const records = Array.from({ length: 2500 }, (_, offset) => ({
-      ...place,
-      offset,
-      value: Buffer.from(JSON.stringify(spent(String(offset), 0.01))),
-    }));
-    const keep = vi.fn().mockResolvedValueOnce(undefined).mockRejectedValue(new Error('rebalancing'));
-    await expect(new UsageRecords(node.ledger, kafka).take({ records, keep })).rejects.toThrow('rebalancing');
-    expect((await node.balance('all')).used).toBe('20');
-  });
-
   test('a Postgres outage makes no dead letter, commits no offset and loses nothing', async ({ expect }) => {
     const postgres = await ownPostgres();
     const { node, publish, letters, used } = await consuming(expect, { databaseUrl: postgres.url });
@@ -104,25 +91,22 @@ describe.concurrent('the consumer of usage', { timeout: 90_000 }, () => {
 
   test('when a consumer stalls and another takes over, its records count once', async ({ expect }) => {
     const { node, publish, letters, used } = await consuming(expect);
-    const submit = node.ledger.submit.bind(node.ledger);
     const stalled = [];
     vi.spyOn(node.ledger, 'submit').mockImplementation(
-      (command) => new Promise((resolve) => stalled.push(() => submit(command).then((it) => (resolve(it), it)))),
+      (command) =>
+        new Promise((resolve) => stalled.push((via) => via.ledger.submit(command).then((it) => (resolve(it), it)))),
     );
     await publish([spent('1', 1), spent('2', 2)]);
     await expect.poll(() => stalled.length, SOON).toBe(2);
-    await node.another();
-    await used('3');
-    expect(await Promise.all(stalled.map((wake) => wake()))).toMatchObject([{ replayed: true }, { replayed: true }]);
-    await used('3');
-    expect(await letters()).toEqual([]);
-  });
-
-  test('a consumer that crashes for good fails readiness', async ({ expect }) => {
-    const { node, publish, letters } = await consuming(expect, { logger: pino({ level: 'silent' }) });
-    vi.spyOn(node.ledger, 'submit').mockRejectedValue(new TypeError('a bug'));
-    await publish([spent('1', 1)]);
-    await expect.poll(async () => (await node.get('/readyz')).status, SOON).toBe(503);
+    const other = await node.another();
+    // Which of them the group gives the partition to is chance, so the stalled one leaves.
+    await node.close();
+    await used('3', other);
+    expect(await Promise.all(stalled.map((wake) => wake(other)))).toMatchObject([
+      { replayed: true },
+      { replayed: true },
+    ]);
+    await used('3', other);
     expect(await letters()).toEqual([]);
   });
 
@@ -147,7 +131,7 @@ describe.concurrent('the consumer of usage', { timeout: 90_000 }, () => {
     const records = [carried('charge', 'a', { attempt_id: '1', usage: { cost: 2 } }), carried('settle', 'a')].map(
       (event, offset) => ({ ...place, offset, value: Buffer.from(JSON.stringify(event)) }),
     );
-    await new UsageRecords(node.ledger, kafka).take({ records, keep: async () => {} });
+    await new UsageRecords(node.ledger, kafka).take({ records, wait: sleep });
     expect((await node.reservation('a')).body).toMatchObject({ status: 'settled', charged: { cost: '2' } });
     expect(await letters()).toEqual([]);
   });

@@ -121,7 +121,7 @@ test('a node starts and serves with no broker at the address', async () => {
   expect((await node.reserve(1)).status).toBe(201);
   await expect.poll(async () => (await node.get('/readyz')).body.checks.worker, SOON).toMatch(/relay/);
   const { status, body } = await node.get('/readyz');
-  expect([status, body.checks.kafka, body.checks.consumer]).toEqual([200, 'is unreachable', 'ok']);
+  expect([status, body.checks.kafka, body.checks.consumer]).toEqual([200, 'is unreachable', 'is waiting for Kafka']);
   await node.close();
 });
 

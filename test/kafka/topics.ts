@@ -27,3 +27,9 @@ export async function all(items) {
   for await (const item of items) found.push(item);
   return found.flat();
 }
+
+/** The value of one series, as a scrape with the node's key finds it. */
+export async function metric(node, series) {
+  const line = (await node.get('/metrics')).body.split('\n').find((each) => each.startsWith(`${series} `));
+  return line && Number(line.slice(series.length));
+}

@@ -7,6 +7,7 @@ export async function tcpProxy(serverUrl) {
   const url = new URL(serverUrl);
   let target = Number(url.port);
   const clients = new Set();
+  const silent = new WeakSet();
   let doomed;
   let held;
   const server = createServer({ noDelay: true }, (client) => {
@@ -15,12 +16,15 @@ export async function tcpProxy(serverUrl) {
     let onReply;
     clients.add(client);
     client.on('data', (chunk) => {
+      if (silent.has(client)) return;
       if (doomed?.matches(chunk)) [onReply, doomed] = [doomed.resolve, undefined];
       send(() => upstream.write(chunk));
     });
     client.on('close', () => (clients.delete(client), send(() => upstream.end())));
-    upstream.on('data', (chunk) => (onReply ? (client.destroy(), onReply()) : client.write(chunk)));
-    upstream.on('close', () => client.destroySoon());
+    upstream.on('data', (chunk) =>
+      onReply ? (client.destroy(), onReply()) : silent.has(client) || client.write(chunk),
+    );
+    upstream.on('close', () => silent.has(client) || client.destroySoon());
     for (const socket of [client, upstream]) socket.on('error', () => undefined);
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
@@ -37,6 +41,8 @@ export async function tcpProxy(serverUrl) {
       held = undefined;
       for (const step of steps) step();
     },
+    /** The open connections carry nothing more, and are never closed. New ones work. */
+    silence: () => clients.forEach((client) => silent.add(client)),
     cut: () => clients.forEach((client) => client.destroy()),
     /** As when a name is moved to another server. */
     pointTo(otherUrl) {

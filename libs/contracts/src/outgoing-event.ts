@@ -39,6 +39,8 @@ export const outgoingEvent = z.object({
 });
 export type OutgoingEvent = z.infer<typeof outgoingEvent>;
 
+export const sourceOf = (ledgerId: string): string => `urn:earmark:ledger:${ledgerId}`;
+
 const schemaId = (type: string): string => `urn:earmark:event:${type}:${SCHEMA_VERSION}`;
 
 /** Recovery must put back the stored bytes, which the digests of closed months cover, so an upcast event carries them. */
@@ -61,7 +63,7 @@ export function cloudEventText(row: EventRow, { ledgerId, epoch, head }: Origin)
     specversion: '1.0',
     // The id has no epoch, which a recovery raises too: a position that is used again has another time.
     id: `${position}-${timeMs}`,
-    source: `urn:earmark:ledger:${ledgerId}`,
+    source: sourceOf(ledgerId),
     type: TYPE_PREFIX + type,
     time: new Date(timeMs).toISOString(),
     subject: operationId.startsWith(SEPARATOR) ? undefined : operationId,

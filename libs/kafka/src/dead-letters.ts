@@ -1,8 +1,11 @@
 import { z } from 'zod';
 import type { Receipt } from '#contracts/cloud-event';
 import { Fault } from '#contracts/problem';
-import { type IncomingRecord, type Kafka, MAX_SEND_BYTES, type OutgoingRecord } from './kafka.js';
+import type { Kafka, OutgoingRecord } from './kafka.js';
+import type { IncomingRecord } from './record-batches.js';
 import { DEAD_TOPIC } from './settings.js';
+
+const MAX_LETTER_BYTES = 900_000;
 
 const deadLetter = z.object({
   topic: z.string(),
@@ -13,7 +16,7 @@ const deadLetter = z.object({
   reason: z.string(),
   /** The tenant that the topic is tied to, if any. */
   tenant_id: z.string().optional(),
-  /** These are left out of a letter that would be too large to send, and are then read from the offset. */
+  /** These are left out of a letter whose record is too large, and are then read from the offset. */
   headers: z.record(z.string(), z.string()).optional(),
   value: z.string().optional(),
   value_base64: z.string().optional(),
@@ -34,7 +37,7 @@ export function letterOf(record: IncomingRecord, receipt: Receipt, tenantId: str
   const whole = JSON.stringify({ ...bare, headers, ...content });
   return {
     key: addressOf(record),
-    value: Buffer.byteLength(whole) < MAX_SEND_BYTES ? whole : JSON.stringify(bare),
+    value: !record.unread && Buffer.byteLength(whole) < MAX_LETTER_BYTES ? whole : JSON.stringify(bare),
     headers: { 'content-type': 'application/json' },
   };
 }
@@ -62,6 +65,7 @@ export async function originalOf(kafka: Kafka, letter: DeadLetter): Promise<Pick
   if (headers) return { headers, value: value === undefined ? Buffer.from(base64, 'base64') : Buffer.from(value) };
   const span = (await kafka.spans(topic)).find((each) => each.partition === partition && each.from <= offset);
   for await (const [record] of span ? kafka.read(topic, { partition, from: offset, to: offset + 1 }) : [])
-    if (record) return record;
+    if (record?.unread) throw new Fault('body_too_large', record.unread);
+    else if (record) return record;
   throw new Fault('not_found', `Kafka no longer has ${addressOf(letter)}.`);
 }

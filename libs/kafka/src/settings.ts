@@ -5,12 +5,28 @@ export const EVENTS_TOPIC = 'earmark.events';
 export const USAGE_TOPIC = 'earmark.usage';
 export const DEAD_TOPIC = 'earmark.usage.dead';
 
-const MECHANISMS = ['plain', 'scram-sha-256', 'scram-sha-512'] as const;
+const MECHANISMS = ['plain', 'scram-sha-256', 'scram-sha-512', 'oauthbearer'] as const;
+
+interface PasswordSettings {
+  readonly mechanism: Exclude<(typeof MECHANISMS)[number], 'oauthbearer'>;
+  readonly username: string;
+  readonly password: string;
+}
+
+export interface OAuthSettings {
+  readonly mechanism: 'oauthbearer';
+  readonly tokenUrl: string;
+  readonly clientId: string;
+  readonly clientSecret: string;
+  readonly scope: string | undefined;
+  /** Each is `NAME=VALUE`. */
+  readonly extensions: readonly string[];
+}
 
 export interface KafkaSettings {
   readonly brokers: readonly string[];
   readonly tls?: ConnectionOptions | undefined;
-  readonly sasl?: { mechanism: (typeof MECHANISMS)[number]; username: string; password: string } | undefined;
+  readonly sasl?: PasswordSettings | OAuthSettings | undefined;
   /** Further usage topics, each with the only tenant that its writers can report for. */
   readonly tenantTopics?: ReadonlyMap<string, string> | undefined;
 }
@@ -29,11 +45,30 @@ function tlsOf(env: Environment, byDefault: boolean): ConnectionOptions | undefi
   return wanted === 'true' ? { ca, cert, key } : undefined;
 }
 
+function oauthOf(env: Environment): OAuthSettings {
+  const [tokenUrl = '', clientId, clientSecret, scope, listed] = [
+    'URL',
+    'CLIENT_ID',
+    'CLIENT_SECRET',
+    'SCOPE',
+    'EXTENSIONS',
+  ].map((part) => env[`EARMARK_KAFKA_OAUTH_${part}`]);
+  if (!/^https?:/.test(tokenUrl) || !URL.canParse(tokenUrl))
+    throw new Error('OAUTHBEARER needs EARMARK_KAFKA_OAUTH_URL, the address of a token endpoint.');
+  if (!clientId || !clientSecret)
+    throw new Error('OAUTHBEARER needs EARMARK_KAFKA_OAUTH_CLIENT_ID and EARMARK_KAFKA_OAUTH_CLIENT_SECRET.');
+  const extensions = listOf(listed);
+  if (!extensions.every((pair) => /^[a-z]+=[ -~]+$/i.test(pair)))
+    throw new Error('EARMARK_KAFKA_OAUTH_EXTENSIONS must be a list of NAME=VALUE, separated by commas.');
+  return { mechanism: 'oauthbearer', tokenUrl, clientId, clientSecret, scope, extensions };
+}
+
 function saslOf(env: Environment): KafkaSettings['sasl'] {
   const { EARMARK_KAFKA_SASL: named, EARMARK_KAFKA_USERNAME: username, EARMARK_KAFKA_PASSWORD: password } = env;
-  if (!named && !username && !password) return undefined;
+  if (!named && !username && !password && !env.EARMARK_KAFKA_OAUTH_URL) return undefined;
   const mechanism = MECHANISMS.find((known) => known === named?.toLowerCase());
   if (!mechanism) throw new Error(`EARMARK_KAFKA_SASL must be one of ${MECHANISMS.join(', ')}.`);
+  if (mechanism === 'oauthbearer') return oauthOf(env);
   if (!username || !password) throw new Error('SASL needs EARMARK_KAFKA_USERNAME and EARMARK_KAFKA_PASSWORD.');
   return { mechanism, username, password };
 }

@@ -4,6 +4,7 @@ import { invalid } from '#contracts/problem';
 import { type EventFilter, readEvents, readLedgerState } from '#postgres/read-events';
 import { nextRange } from '#postgres/tenant-ranges';
 import { moveReader, type ReaderPosition, readerPositions } from '#postgres/readers';
+import { readUsageTopics, type UsageTopic } from '#postgres/usage-topics';
 import { exportEvents } from './archive/event-export.js';
 import type { Ledger } from './ledger.js';
 import { RELAY } from './projections/relay.js';
@@ -54,6 +55,11 @@ export class EventService {
 
   readers(): Promise<ReaderPosition[]> {
     return readerPositions(this.ledger.database);
+  }
+
+  /** What the workers last found on Kafka. */
+  usageTopics(): Promise<UsageTopic[]> {
+    return readUsageTopics(this.ledger.database);
   }
 
   async relayProgress(): Promise<{ sent: number; head: number }> {

@@ -1,7 +1,10 @@
 import { Fault } from '#contracts/problem';
 
-/** Gives what is wrong, or undefined if nothing is. It is public, so it names no host and no tenant. */
-export type Probe = () => string | undefined | Promise<string | undefined>;
+/** Gives what is wrong, or undefined if nothing is. It names no host, and no tenant unless the asker's key sees them all. */
+export type Probe = (keyed: boolean) => string | undefined | Promise<string | undefined>;
+
+/** Whether a node is unready when the probe finds trouble. That may depend on the trouble. */
+type Vital = boolean | (() => boolean);
 
 export interface HealthReport {
   readonly status: 'ready' | 'degraded' | 'unready';
@@ -10,17 +13,17 @@ export interface HealthReport {
 
 /** What a node depends on. It is unready only without something `vital`: with Redis or Kafka down it still takes charges. */
 export class Health {
-  private readonly probes = new Map<string, { probe: Probe; vital: boolean }>();
+  private readonly probes = new Map<string, { probe: Probe; vital: Vital }>();
 
-  watch(name: string, probe: Probe, vital: boolean): void {
+  watch(name: string, probe: Probe, vital: Vital): void {
     this.probes.set(name, { probe, vital });
   }
 
-  async report(): Promise<HealthReport> {
+  async report(keyed = false): Promise<HealthReport> {
     const findings = await Promise.all(
       [...this.probes].map(async ([name, { probe, vital }]) => {
         try {
-          return { name, vital, trouble: await probe() };
+          return { name, vital, trouble: await probe(keyed) };
         } catch (error) {
           return { name, vital, trouble: error instanceof Fault ? error.message : 'cannot be checked' };
         }
@@ -28,7 +31,11 @@ export class Health {
     );
     const troubled = findings.filter(({ trouble }) => trouble !== undefined);
     return {
-      status: troubled.some(({ vital }) => vital) ? 'unready' : troubled.length > 0 ? 'degraded' : 'ready',
+      status: troubled.some(({ vital }) => (typeof vital === 'function' ? vital() : vital))
+        ? 'unready'
+        : troubled.length > 0
+          ? 'degraded'
+          : 'ready',
       checks: Object.fromEntries(findings.map(({ name, trouble }) => [name, trouble ?? 'ok'])),
     };
   }

@@ -1,8 +1,10 @@
-import { Controller, Inject, Res } from '@nestjs/common';
+import { Controller, Inject, Req, Res } from '@nestjs/common';
 import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
+import { KeyService } from '#ledger/control/keys';
 import { Health } from '#ledger/health';
-import { Endpoint } from '../http/endpoint.js';
+import { type Call, Endpoint } from '../http/endpoint.js';
+import { seesAllTenants } from './sees-all-tenants.js';
 
 const readiness = z.object({
   status: z.enum(['ready', 'degraded', 'unready']),
@@ -11,7 +13,10 @@ const readiness = z.object({
 
 @Controller()
 export class HealthController {
-  constructor(@Inject(Health) private readonly health: Health) {}
+  constructor(
+    @Inject(Health) private readonly health: Health,
+    @Inject(KeyService) private readonly keys: KeyService,
+  ) {}
 
   @Endpoint({
     method: 'GET',
@@ -31,8 +36,8 @@ export class HealthController {
     response: readiness,
     summary: 'Whether to send this node traffic; 503 if not',
   })
-  async ready(@Res() reply: FastifyReply): Promise<void> {
-    const report = await this.health.report();
+  async ready(@Req() call: Call, @Res() reply: FastifyReply): Promise<void> {
+    const report = await this.health.report(await seesAllTenants(this.keys, call));
     void reply.code(report.status === 'unready' ? 503 : 200).send(report);
   }
 }

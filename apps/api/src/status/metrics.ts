@@ -3,6 +3,7 @@ import { HOUR_MS } from '#domain/limits/window';
 import { EventService } from '#ledger/events';
 import { FullestLimits } from '#ledger/fullest-limits';
 import type { Ledger } from '#ledger/ledger';
+import { isBeingChecked, isSharedTopic } from '#ledger/usage/usage-topics';
 import { OTHERS } from './bounded-label.js';
 import { Spending } from './spending.js';
 import { Traffic } from './traffic.js';
@@ -82,9 +83,11 @@ export class Metrics {
 
   private async status(keyed: boolean): Promise<Registry> {
     const { health, commands } = this.ledger;
-    const [{ checks }, readers] = await Promise.all([
+    const events = new EventService(this.ledger);
+    const [{ checks }, readers, topics] = await Promise.all([
       health.report(),
-      new EventService(this.ledger).readers().catch(() => []),
+      events.readers().catch(() => []),
+      events.usageTopics().catch(() => []),
     ]);
     const registry = new Registry();
     gauge(registry, 'scrape_keyed', 'Whether this scrape came with a key that may see all tenants.').set(+keyed);
@@ -96,6 +99,15 @@ export class Metrics {
     for (const { name: reader, position, head } of readers) {
       lags.set({ reader }, head - position);
       positions.set({ reader }, position);
+    }
+    const unread = gauge(registry, 'usage_lag_records', 'Records of each usage topic that are yet to be read.', [
+      'topic',
+    ]);
+    const lost = gauge(registry, 'usage_lost_records', 'Records that Kafka deleted before they were read.', ['topic']);
+    for (const each of topics) {
+      const labels = { topic: keyed || isSharedTopic(each.topic) ? each.topic : OTHERS };
+      if (isBeingChecked(each)) unread.inc(labels, each.unread);
+      lost.inc(labels, each.lost);
     }
     return registry;
   }

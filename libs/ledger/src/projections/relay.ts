@@ -1,6 +1,5 @@
 import { addAbortListener } from 'node:events';
-import { encodeEvent } from '#kafka/event-records';
-import { EVENTS_TOPIC } from '#kafka/settings';
+import { sendEvents } from '#kafka/event-records';
 import { readRows } from '#postgres/event-rows';
 import type { KafkaMonitor } from '../recovery/kafka-monitor.js';
 import type { Ledger } from '../ledger.js';
@@ -25,8 +24,7 @@ export function relay({ database, log }: Ledger, monitor: KafkaMonitor): LogRead
     // This throws for an untrusted ledger, whose new records would hide the topic's high-water mark.
     const { head } = await log.append({ events: [], controlSeen: log.control.position, controlOwners: [] });
     if (ledgerId !== log.id || epoch !== log.epoch) return send(range);
-    const records = rows.map((row) => encodeEvent(row, { ledgerId, epoch, head }));
-    await monitor.kafka.send(EVENTS_TOPIC, records);
+    await sendEvents(monitor.kafka, rows, { ledgerId, epoch, head });
     return position;
   };
   return { name: RELAY, maxStep: 2000, gatherMs: 100, step: (range, stopping) => unlessStopped(send(range), stopping) };

@@ -1,8 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isLoginFailure, TopicProblem } from '#kafka/errors';
 import { readHighWaterMark } from '#kafka/event-records';
 import type { Kafka } from '#kafka/kafka';
 import { EVENTS_TOPIC } from '#kafka/settings';
+import { readUsageTopics } from '#postgres/usage-topics';
 import type { Ledger } from '../ledger.js';
+import { troubleOf } from '../usage/usage-topics.js';
 
 const WAIT_AT_START_MS = 2000;
 /** Writes wait this long for Kafka after a lost connection, and not at all once it is known to be unreachable. */
@@ -10,6 +13,11 @@ const WAIT_WHILE_SERVING_MS = 300;
 /** No database is restored within this time, so a flurry of lost connections costs one check. */
 const FRESH_MS = 1000;
 const CHECK_MS = 3000;
+
+function problemOf(error: Error): string {
+  if (error instanceof TopicProblem) return `the topic ${error.topic} ${error.problem}`;
+  return isLoginFailure(error) ? 'the login fails: see the log' : 'is unreachable';
+}
 
 /** Reports Kafka's health, and gives the log the topic's high-water mark, which exposes a restored database. */
 export class KafkaMonitor {
@@ -28,8 +36,9 @@ export class KafkaMonitor {
 
   /** Call it before the first write. If Kafka is unreachable, it is asked again until it answers. */
   async start(): Promise<void> {
-    const { log, health } = this.ledger;
+    const { log, health, database } = this.ledger;
     health.watch('kafka', () => this.problem, false);
+    health.watch('usage', async (keyed) => troubleOf(await readUsageTopics(database), keyed), false);
     await this.checkWithin(WAIT_AT_START_MS);
     log.askKafka = async (): Promise<void> => {
       if (performance.now() - this.markReadAtMs < FRESH_MS) return;
@@ -45,7 +54,7 @@ export class KafkaMonitor {
   /** Throws unless the high-water mark has been read. Until then the relay must not bury it under new records. */
   async requireChecked(): Promise<void> {
     if (this.markIsStale) await this.check();
-    if (this.markIsStale) throw new Error('Kafka is unreachable');
+    if (this.markIsStale) throw new Error(`Kafka: ${this.problem}`);
   }
 
   close(): Promise<void> {
@@ -66,7 +75,10 @@ export class KafkaMonitor {
   private async queryKafka(): Promise<void> {
     const { log, logger } = this.ledger;
     try {
-      if (!this.markIsStale) await this.kafka.spans(EVENTS_TOPIC);
+      await this.kafka.creatingIfMissing(
+        () => this.kafka.spans(EVENTS_TOPIC),
+        (topic) => logger.info({ topic }, 'created a Kafka topic'),
+      );
       if (this.markIsStale) {
         const { id } = log;
         const mark = await readHighWaterMark(this.kafka, id);
@@ -76,9 +88,10 @@ export class KafkaMonitor {
       }
       this.problem = undefined;
     } catch (error) {
-      if (this.problem !== 'is unreachable' && !this.closed)
-        logger.warn({ cause: (error as Error).message }, 'Kafka is unreachable; admission goes on without it');
-      this.problem = 'is unreachable';
+      const problem = problemOf(error as Error);
+      if (this.problem !== problem && !this.closed)
+        logger.warn({ cause: (error as Error).message }, 'Kafka cannot be used; admission goes on without it');
+      this.problem = problem;
     }
   }
 

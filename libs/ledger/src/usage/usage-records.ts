@@ -1,10 +1,10 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { type Receipt, unwrap } from '#contracts/cloud-event';
 import { Fault, invalid, REASON_STATUS } from '#contracts/problem';
 import type { Command } from '#domain/operation/command';
 import { letterOf } from '#kafka/dead-letters';
-import type { RecordBatch } from '#kafka/group';
-import type { IncomingRecord, Kafka, OutgoingRecord } from '#kafka/kafka';
+import type { Turn } from '#kafka/group';
+import type { Kafka, OutgoingRecord } from '#kafka/kafka';
+import type { IncomingRecord } from '#kafka/record-batches';
 import { DEAD_TOPIC } from '#kafka/settings';
 import type { Ledger } from '../ledger.js';
 import { commandOfEvent, report } from './usage-reports.js';
@@ -17,7 +17,8 @@ const TRIES_OF_A_FAILURE = 3;
 const FIRST_PAUSE_MS = 50;
 const LAST_PAUSE_MS = 1000;
 
-function commandOf({ headers, value }: IncomingRecord, tied: string | undefined): Command | Fault {
+function commandOf({ headers, value, unread }: IncomingRecord, tied: string | undefined): Command | Fault {
+  if (unread) return new Fault('body_too_large', unread);
   const tenantOf = (named = tied): string => {
     if (named === undefined) throw invalid({ field: 'data.tenant_id', message: 'is required on this topic' });
     if (named !== (tied ?? named)) throw new Fault('forbidden', 'data.tenant_id: this topic is tied to another tenant');
@@ -36,7 +37,7 @@ interface Open {
 /** Books the records of the usage topics. */
 export class UsageRecords {
   private commits = 0;
-  private batches = 0;
+  private turns = 0;
 
   constructor(
     private readonly ledger: Ledger,
@@ -46,31 +47,34 @@ export class UsageRecords {
   }
 
   /** Resolves once each record is in the ledger or has its dead letter. An outage is retried until it ends. */
-  async take({ records, keep }: RecordBatch): Promise<void> {
+  async take({ records, wait }: Turn): Promise<void> {
     const arrivedMs = Date.now();
-    this.batches++;
+    this.turns++;
     try {
       for (let from = 0, to; from < records.length; from = to) {
-        // A compressed fetch can take longer to book than the group waits for a silent member.
-        if (from > 0) await keep();
-        to = from + Math.ceil(RECORDS_AT_ONCE / this.batches);
-        await this.book({ records: records.slice(from, to), keep }, arrivedMs);
+        to = from + Math.ceil(RECORDS_AT_ONCE / this.turns);
+        await this.book({ records: records.slice(from, to), wait }, arrivedMs);
       }
     } finally {
-      this.batches--;
+      this.turns--;
     }
   }
 
-  private async book({ records, keep }: RecordBatch, arrivedMs: number): Promise<void> {
+  private async book({ records, wait }: Turn, arrivedMs: number): Promise<void> {
     const commitsBefore = this.commits;
-    const tied = this.kafka.settings.tenantTopics?.get(records[0]?.topic ?? '');
+    const topic = records[0]?.topic ?? '';
+    const tied = this.kafka.settings.tenantTopics?.get(topic);
     const mayYetSucceed = (entry: Open, { reason_code: code }: Receipt): boolean => {
       if (code === 'not_found') return Date.now() < Math.min(entry.record.timeMs, arrivedMs) + EARLY_MS;
       // An unexplained failure is the record's own only if other writes are getting through.
       if (code === 'internal_error') return this.commits === commitsBefore || ++entry.failures < TRIES_OF_A_FAILURE;
       return code !== undefined && REASON_STATUS[code] === 503;
     };
-    let open = records.map((record): Open => ({ record, command: commandOf(record, tied), failures: 0 }));
+    let open = await this.ledger.loop.map(tied ?? topic, records, (record): Open => ({
+      record,
+      command: commandOf(record, tied),
+      failures: 0,
+    }));
     for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(pauseMs * 2, LAST_PAUSE_MS)) {
       const commands = open.map(({ command }) => command);
       const receipts = await report(this.ledger, commands);
@@ -85,8 +89,7 @@ export class UsageRecords {
       await this.kafka.send(DEAD_TOPIC, letters);
       if (letters.length > 0) this.ledger.logger.warn({ count: letters.length }, `records went to ${DEAD_TOPIC}`);
       if (open.length === 0) return;
-      await keep();
-      await sleep(pauseMs);
+      await wait(pauseMs);
     }
   }
 }
