@@ -41,6 +41,6 @@ export function checksFor({ limit, at, amounts }: any, kind = 'quota', tenantId 
   const spec: any = { id: 'cap', kind, resource: 'units', limit: String(limit), thresholds, ...window };
   const rule = compileRule(spec, false, 'UTC');
   const target = { rule, tenantId, attributes: {}, series: new Series(rule.shape, tenantId, {}), timeMs };
-  const demand = (amount) => ({ amount, uses: 0n, takes: true, givenBack: false });
+  const demand = (amount) => ({ amount, needs: amount, uses: 0n, takes: true, givenBack: false });
   return amounts.map((amount) => checkOf(target, new Grants(), demand(amount), () => false));
 }

@@ -44,6 +44,11 @@ const ttlMs = z.int().min(1000).max(86_400_000);
 const tenant = { tenant_id: id.optional() };
 
 const admission = {
+  bound: estimate
+    .optional()
+    .describe('The most that the call can use. Budgets, quotas, ceilings and envelopes hold it'),
+  answers: z.int().min(1).max(1_000_000).optional().describe('With a bound: how many answers its output is for'),
+  unseen_input: z.boolean().optional().describe('With a bound: the call has more input than the request shows'),
   dimensions: dimensions.optional(),
   wait_ms: z.int().min(0).max(MAX_WAIT_MS).optional(),
   degradable: z.boolean().optional(),
@@ -77,7 +82,12 @@ export const attemptBody = z.strictObject({ ...tenant, ...admission, attempt_id:
 export const chargeBody = z.strictObject({ ...tenant, ...report, attempt_id: id });
 export const settleBody = z.strictObject({ ...tenant, ...report });
 export const releaseBody = z.strictObject({ ...tenant, reason: note.optional() });
-export const extendBody = z.strictObject({ ...tenant, ttl_ms: ttlMs });
+export const extendBody = z.strictObject({
+  ...tenant,
+  ttl_ms: ttlMs,
+  usage: estimate.optional().describe('What an open attempt has used so far. An expiry is charged no less'),
+  attempt_id: id.optional().describe('That attempt; the newest open one by default'),
+});
 
 /** The `data` of a usage CloudEvent. */
 export const usageBody = z.strictObject({

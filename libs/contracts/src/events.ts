@@ -51,6 +51,7 @@ const providerIds = {
 const standing = z.object({
   attributes: attributes.optional().describe("Left out when they are the event's"),
   held: usage.optional(),
+  bound: usage.optional(),
   charge: charge.optional(),
 });
 export type Standing = z.infer<typeof standing>;
@@ -60,10 +61,14 @@ const written = {
   traceparent: z.string().optional(),
 };
 
+const askedBound = z.object({ bound: usage, answers: z.int().optional(), unseen_input: z.boolean().optional() });
+export type AskedBound = z.infer<typeof askedBound>;
+
 const admission = {
   ...written,
   attributes,
   estimate: usage,
+  bound: usage.optional().describe('What budgets, quotas and envelopes hold, in place of the estimate'),
   priced: flag.describe("The estimate's cost was worked out, not given"),
   group: z.string().optional(),
   degraded_from: z.string().optional(),
@@ -88,6 +93,9 @@ export const eventData = {
   Reserved: z.object({
     ...admission,
     expires_at_ms: z.int(),
+    asked: askedBound
+      .optional()
+      .describe('The bound as it was asked for, from which a later attempt works out its own'),
     envelope: flag,
     parent: z.string().optional(),
     requires: z.array(z.string()).optional(),
@@ -112,13 +120,19 @@ export const eventData = {
   Settled: z.object({ ...ending, outcome }),
   Released: z.object({ ...ending, reason: z.string().optional() }),
   Expired: z.object(ending),
-  Extended: z.object({ ...written, expires_at_ms: z.int() }),
+  Extended: z.object({
+    ...written,
+    expires_at_ms: z.int(),
+    attempt_id: z.string().optional(),
+    used_so_far: usage.optional(),
+  }),
   Drawn: z.object({
     ...written,
     child: z.string(),
     attributes,
     reserved_at_ms: z.int(),
     drawn: usage.describe("What all the envelope's children now hold and have used"),
+    bounds: usage.optional().describe("The part of that which is open attempts' bounds"),
     held_change: usage,
   }),
   UsageRecorded: charge.extend({

@@ -159,7 +159,7 @@ const plan = z.strictObject({
     .min(1)
     .max(10_000_000)
     .optional()
-    .describe('Held when an estimate gives no output_tokens'),
+    .describe('Caps the output of every call that states no limit'),
 });
 
 export const tenantPolicy = plan.extend({ plan: id.optional() });

@@ -4,6 +4,7 @@ import { z } from 'zod';
 export const REFUSAL_STATUS = {
   rate_exceeded: 429,
   concurrency_exceeded: 429,
+  room_held: 429,
   budget_exhausted: 402,
   quota_exhausted: 402,
   envelope_exhausted: 402,

@@ -38,7 +38,7 @@ export class Spending {
       if (attempts > 0) totals.attempts.inc(labels, attempts);
     }
     if (event.type !== 'AttemptCharged' || event.data.was?.held?.cost === undefined) return;
-    const overrun = Number(event.data.usage.cost) - Number(event.data.was.held.cost);
+    const overrun = Number(event.data.usage.cost) - Number((event.data.was.bound ?? event.data.was.held).cost);
     if (overrun > 0) totals.overrun.inc(this.labelsOf(event.tenantId, event.data.attributes.class), overrun);
   }
 

@@ -3,7 +3,7 @@ import { max, min } from '../amounts.js';
 import type { Grants } from '../policy/grants.js';
 import { type Rule, type Step, thresholdOf } from '../policy/rule.js';
 import type { Series } from './series.js';
-import { isDurable } from './shape.js';
+import { isDurable, slackOf } from './shape.js';
 import { periodsOf } from './window.js';
 
 /** One rule, for one scope, at one time. */
@@ -13,13 +13,17 @@ export interface Limit {
   readonly attributes: Attributes;
   readonly series: Series;
   readonly timeMs: number;
+  /** It reads the likely level: each total with its slack. */
+  readonly likely?: boolean;
 }
 
 /** What a request asks of a limit. */
 export interface Demand {
   /** What the request adds to the counter's level. */
   readonly amount: bigint;
-  /** The part of that which is used at once, not held. */
+  /** The room that it must find, which is usually that amount. */
+  readonly needs: bigint;
+  /** The part of the amount that is used at once, not held. */
   readonly uses: bigint;
   /** False for all but the first of a request's rules that share a counter, so that the amount is added once. */
   readonly takes: boolean;
@@ -28,8 +32,8 @@ export interface Demand {
 }
 
 /** One limit held against one request. */
-export interface Check extends Limit, Demand {
-  /** The counter that the request adds to. */
+export interface Check extends Limit, Omit<Demand, 'needs'> {
+  /** Names the level that the request adds to. */
   readonly counter: string;
   /** The rows of `totals` whose sum is the level: the counter, or a rolling window's buckets. A rate has none. */
   readonly totals: readonly string[];
@@ -68,41 +72,43 @@ function totalsOf({ rule: { shape }, series, timeMs }: Limit, counter: string): 
   return shape.window.rollingMs ? periodsOf(shape.window, timeMs).map((period) => series.counterIn(period)) : [counter];
 }
 
-const NO_DEMAND: Demand = { amount: 0n, uses: 0n, takes: false, givenBack: false };
+const NO_DEMAND: Demand = { amount: 0n, needs: 0n, uses: 0n, takes: false, givenBack: false };
 
 /**
  * Only an admission passes `canDegradeTo`, and only its checks can refuse. A shadow rule never does, and neither does a
- * rule of whose resource the request asks for none.
+ * rule in which the request needs no room.
  */
 export function checkOf(
   limit: Limit,
   grants: Grants,
-  { amount, uses, takes, givenBack }: Demand = NO_DEMAND,
+  { amount, needs, uses, takes, givenBack }: Demand = NO_DEMAND,
   canDegradeTo?: (model: string) => boolean,
 ): Check {
-  const { rule, tenantId, attributes, series, timeMs } = limit;
-  const counter = series.counterIn(rule.shape.window.periodAt(timeMs));
+  const { rule, tenantId, attributes, series, timeMs, likely = false } = limit;
+  const total = series.counterIn(rule.shape.window.periodAt(timeMs));
+  const totals = totalsOf(limit, total);
   const raise = grants.raise(rule, tenantId, series.scope, timeMs);
   const raised = rule.limit + raise;
   // A leaky bucket has room for one request, whatever its size.
   const isLeaky = canDegradeTo && rule.rate?.algorithm === 'leaky_bucket';
   const capacity = isLeaky ? min(max(amount, 1n), raised) : rule.burst + raise;
-  const stop = canDegradeTo && amount > 0n && !rule.shadow ? stopOf(limit, canDegradeTo) : undefined;
+  const stop = canDegradeTo && needs > 0n && !rule.shadow ? stopOf(limit, canDegradeTo) : undefined;
   return {
     rule,
     tenantId,
     attributes,
     series,
     timeMs,
+    likely,
     amount,
     uses,
     takes,
     givenBack,
-    counter,
-    totals: totalsOf(limit, counter),
+    counter: likely ? slackOf(total) : total,
+    totals: likely ? [...totals, ...totals.map(slackOf)] : totals,
     limit: raised,
     capacity,
     stop,
-    maxLevel: stop && thresholdOf(stop, capacity) - amount,
+    maxLevel: stop && thresholdOf(stop, capacity) - needs,
   };
 }

@@ -1,6 +1,6 @@
-import { isHeld, type Movement, sizeOf } from './movements.js';
+import { isHeld, type Movement, sizeOf, slackIn } from './movements.js';
 import { countedIn, type Series } from './series.js';
-import type { Shape } from './shape.js';
+import { type Shape, slackOf } from './shape.js';
 
 export interface Total {
   used: bigint;
@@ -13,6 +13,7 @@ export interface CounterChange extends Total {
   readonly counter: string;
   /** A rate is corrected in the window that this time falls in. */
   readonly timeMs: number;
+  readonly isSlack: boolean;
 }
 
 function changeFor(
@@ -20,18 +21,20 @@ function changeFor(
   shape: Shape,
   tenantId: string,
   movement: Movement,
+  isSlack = false,
 ): CounterChange | undefined {
   const { attributes, timeMs } = movement;
   const series = countedIn(shape, tenantId, attributes, timeMs);
   if (!series) return undefined;
-  const counter = series.counterIn(shape.window.periodAt(timeMs));
+  const total = series.counterIn(shape.window.periodAt(timeMs));
+  const counter = isSlack ? slackOf(total) : total;
   // The shapes are gone through one at a time, so this one's changes are the last.
   for (let index = changes.length - 1; index >= 0; index--) {
     const other = changes[index] as CounterChange;
     if (other.shape !== shape) break;
     if (other.counter === counter && (shape.kind !== 'rate' || other.timeMs === timeMs)) return other;
   }
-  const change = { shape, series, counter, timeMs, used: 0n, held: 0n };
+  const change = { shape, series, counter, timeMs, isSlack, used: 0n, held: 0n };
   changes.push(change);
   return change;
 }
@@ -56,6 +59,9 @@ export function counterChanges(
       if (!change) continue;
       if (isHeld(movement)) change.held += movement.sign > 0 ? size : -size;
       else change.used += movement.sign > 0 ? size : -size;
+      const slack = slackIn(movement, shape);
+      const beside = slack > 0n && changeFor(changes, shape, tenantId, movement, true);
+      if (beside) beside.held += movement.sign > 0 ? -slack : slack;
     }
   }
   return changes;

@@ -7,7 +7,7 @@ import { type CommandOf, privateStream } from '../operation/command.js';
 import { fixedPeriod, HOUR_MS } from './window.js';
 
 /** Names the span in which a threshold alerts only once. A counter that never resets alerts again when its limit has moved. */
-function occasionOf({ rule, series: { name: series }, counter, limit }: Check, nowMs: number): unknown {
+function occasionOf({ rule, series: { name: series }, totals: [counter], limit }: Check, nowMs: number): unknown {
   const lengthMs =
     rule.rate?.windowMs ?? rule.shape.window.rollingMs ?? (rule.shape.kind === 'concurrency' ? HOUR_MS : undefined);
   if (lengthMs) return [series, fixedPeriod(nowMs, lengthMs).startMs];

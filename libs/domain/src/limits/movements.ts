@@ -18,6 +18,8 @@ export interface Movement {
   readonly attributes: Attributes;
   readonly timeMs: number;
   readonly usage: Usage;
+  /** What a total holds in place of a hold's estimate. */
+  readonly bound: Usage | undefined;
 }
 
 export function movementsOf(events: readonly NewEvent[]): Movement[] {
@@ -28,8 +30,9 @@ export function movementsOf(events: readonly NewEvent[]): Movement[] {
     attributes: Attributes,
     timeMs: number,
     usage = NOTHING,
+    bound?: Usage,
   ): void => {
-    movements.push({ kind, sign, attributes, timeMs, usage });
+    movements.push({ kind, sign, attributes, timeMs, usage, bound });
   };
   for (const event of events) {
     const { type, data, timeMs } = event;
@@ -42,23 +45,23 @@ export function movementsOf(events: readonly NewEvent[]): Movement[] {
         move('permit', 1, data.attributes, timeMs);
         move('request', 1, data.attributes, timeMs);
         move('attempt', 1, data.attributes, timeMs);
-        move('hold', 1, data.attributes, timeMs, data.estimate);
+        move('hold', 1, data.attributes, timeMs, data.estimate, data.bound);
         break;
       case 'AttemptAdmitted':
       case 'AttemptCharged': {
         const { was, attributes, admitted_at_ms: atMs } = data;
-        if (was?.held) move('hold', -1, was.attributes ?? attributes, atMs, was.held);
+        if (was?.held) move('hold', -1, was.attributes ?? attributes, atMs, was.held, was.bound);
         // An attempt is counted once, under its latest attributes.
         if (was?.attributes) move('attempt', -1, was.attributes, atMs);
         if (!was || was.attributes) move('attempt', 1, attributes, atMs);
-        if (type === 'AttemptAdmitted') move('hold', 1, attributes, atMs, data.estimate);
+        if (type === 'AttemptAdmitted') move('hold', 1, attributes, atMs, data.estimate, data.bound);
         break;
       }
       case 'Settled':
       case 'Released':
       case 'Expired':
         for (const was of data.freed ?? []) {
-          if (was.held) move('hold', -1, was.attributes ?? data.attributes, was.admitted_at_ms, was.held);
+          if (was.held) move('hold', -1, was.attributes ?? data.attributes, was.admitted_at_ms, was.held, was.bound);
         }
         if (data.permit) move('permit', -1, data.attributes, timeMs);
         if (data.undrawn) move('allowance', -1, data.attributes, data.reserved_at_ms ?? timeMs, data.undrawn);
@@ -95,7 +98,7 @@ export function sizeOf(movement: Movement, shape: Shape): bigint {
   if (counts === 'attempts') return kind === (concurrency ? 'hold' : 'attempt') ? 1n : 0n;
   switch (kind) {
     case 'hold':
-      return amountOf(usage, counts);
+      return amountOf(shape.kind === 'total' ? (movement.bound ?? usage) : usage, counts);
     case 'spend': {
       const amount = concurrency ? 0n : amountOf(usage, counts);
       return amount > 0n || shape.isCapacity ? amount : 0n;
@@ -108,4 +111,9 @@ export function sizeOf(movement: Movement, shape: Shape): bigint {
     default:
       return 0n;
   }
+}
+
+/** How far the size of a hold is above its estimate. */
+export function slackIn(movement: Movement, shape: Shape): bigint {
+  return movement.bound ? sizeOf(movement, shape) - sizeOf({ ...movement, bound: undefined }, shape) : 0n;
 }

@@ -26,9 +26,10 @@ export function readTotals(check: Check, totals: ReadonlyMap<string, Total>, ear
   let used = earlier?.used ?? 0n;
   let held = earlier?.held ?? 0n;
   const buckets: bigint[] | undefined = check.rule.shape.window.rollingMs ? [] : undefined;
-  for (const counter of check.totals) {
+  const periods = check.totals.length / (check.likely ? 2 : 1);
+  for (const [index, counter] of check.totals.entries()) {
     const total = totals.get(counter);
-    buckets?.push(total ? levelOf(total) : 0n);
+    if (buckets) buckets[index % periods] = (buckets[index % periods] ?? 0n) + (total ? levelOf(total) : 0n);
     if (!total) continue;
     used += total.used;
     held += total.held;

@@ -14,12 +14,14 @@ export interface Refusal {
   readonly reading?: Reading;
   readonly step?: Step | undefined;
   readonly retryAfterMs?: number | undefined;
+  /** The envelope whose other children hold the room. */
+  readonly envelopeId?: string;
   /** An envelope's figures. */
   readonly figures?: Readonly<Record<string, string>>;
 }
 
-/** When a permit will come free is not known; this is a hint. */
-const CONCURRENCY_RETRY_MS = 1000;
+/** When a permit or a hold will come free is not known; this is a hint. */
+export const HELD_RETRY_MS = 1000;
 
 const CODES = {
   rate: 'rate_exceeded',
@@ -39,7 +41,7 @@ function waitOf(reading: Reading, nowMs: number): number | undefined {
   const { kind, window } = check.rule.shape;
   if (isTooLarge(check)) return undefined;
   if (kind === 'rate') return reading.waitMs;
-  if (kind === 'concurrency') return CONCURRENCY_RETRY_MS;
+  if (kind === 'concurrency') return HELD_RETRY_MS;
   let level = levelOf(reading);
   for (const [index, period] of periodsOf(window, check.timeMs).entries()) {
     level -= reading.buckets?.[index] ?? level;
@@ -49,9 +51,13 @@ function waitOf(reading: Reading, nowMs: number): number | undefined {
   return undefined;
 }
 
-function refusalBy(reading: Reading, nowMs: number): Refusal {
+function refusalBy(reading: Reading, nowMs: number, metered: boolean): Refusal {
   const { check } = reading;
   const { rule, amount } = check;
+  if (metered && rule.shape.kind === 'total' && fits(check, reading.used)) {
+    const detail = `Other calls hold the room that this one needs under the rule "${rule.id}".`;
+    return { code: 'room_held', detail, ruleId: rule.id, reading, retryAfterMs: HELD_RETRY_MS };
+  }
   const passed = stepsPassed(reading).filter(({ action }) => action !== 'warn');
   const step =
     passed.find(({ action }) => action === 'halt') ??
@@ -61,7 +67,10 @@ function refusalBy(reading: Reading, nowMs: number): Refusal {
   const asked = `${formatAmount(rule.resource, amount)} ${rule.resource === 'cost' ? 'USD' : `of ${rule.resource}`}`;
   return {
     code: codeOf(check),
-    detail: `The request asks for ${asked}, which would take the rule "${rule.id}" past its ${part}.`,
+    detail:
+      amount > 0n
+        ? `The request asks for ${asked}, which would take the rule "${rule.id}" past its ${part}.`
+        : `The request's ${rule.resource} is unknown, and the rule "${rule.id}" has reached its ${part}.`,
     ruleId: rule.id,
     reading,
     step,
@@ -74,12 +83,12 @@ function rank({ step, code, retryAfterMs }: Refusal): number {
   return code === 'too_large' ? Number.MAX_VALUE : (retryAfterMs ?? Number.MAX_SAFE_INTEGER);
 }
 
-/** Of the limits that refuse, the one that lasts longest. */
-export function longestRefusal(readings: readonly Reading[], nowMs: number): Refusal | undefined {
+/** Of the limits that refuse, the one that lasts longest. A `metered` call is told when its room is held, not spent. */
+export function longestRefusal(readings: readonly Reading[], nowMs: number, metered = false): Refusal | undefined {
   let longest: Refusal | undefined;
   for (const reading of readings) {
     if (!refuses(reading)) continue;
-    const refusal = refusalBy(reading, nowMs);
+    const refusal = refusalBy(reading, nowMs, metered);
     if (!longest || rank(refusal) > rank(longest)) longest = refusal;
   }
   return longest;

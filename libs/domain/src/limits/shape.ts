@@ -68,9 +68,15 @@ export function returnsShape(capacity: Shape): Shape {
 /** One counter serves all tenants. */
 export const isShared = ({ platform, per }: Shape): boolean => platform && !per.includes('tenant_id');
 
-export function parseCounter(counter: string): { shapeId: string; owner: string; rest: string[] } {
-  const [shapeId = '', owner = '', ...rest] = counter.split(SEPARATOR);
-  return { shapeId, owner, rest };
+/** No value in a scope has a control character. */
+const SLACK_MARK = '\x1d';
+
+/** A total holds bounds. Its slack is a row beside it that holds estimates less bounds, so their sum is the likely level. */
+export const slackOf = (counter: string): string => counter + SLACK_MARK;
+
+export function parseCounter(counter: string): { shapeId: string; owner: string; rest: string[]; isSlack: boolean } {
+  const [shapeId = '', owner = '', ...rest] = counter.replace(SLACK_MARK, '').split(SEPARATOR);
+  return { shapeId, owner, rest, isSlack: counter.endsWith(SLACK_MARK) };
 }
 
 export function scopeOf(shape: Shape, tenantId: string, attributes: Attributes): Record<string, string> {

@@ -1,14 +1,19 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Attributes } from '#contracts/attributes';
+import { amountOf, isZero } from '../amounts.js';
 import type { Check } from '../limits/check.js';
 import { type CounterChange, counterChanges } from '../limits/counter-changes.js';
 import { admissionChecks, limitsOf, readOnlyChecks } from './checks.js';
+import { boundOf } from './bound.js';
 import type { Draft } from './draft.js';
-import { drawOnAncestors } from './envelope.js';
+import { drawOnAncestors, spentEnvelope } from './envelope.js';
 import { movementsOf, sizeOf } from '../limits/movements.js';
 import type { Admitted } from './operation.js';
 import { attributeOf, compileMatch } from '../policy/pattern.js';
 import type { Quote } from './quote.js';
 import type { Refusal } from '../limits/refusal.js';
+import type { Reading } from '../limits/reading.js';
+import { type Room, roomIn } from './room.js';
 import type { Rule } from '../policy/rule.js';
 
 /** An admission that now depends only on its checks. */
@@ -20,6 +25,8 @@ export interface PendingAdmission {
   /** The admission is an earlier one, and its checks are only read. */
   readonly repeat: boolean;
   readonly canDegradeTo: (model: string) => boolean;
+  /** For a metered call: the room that its refused checks found, if that gives it another bound to ask for. */
+  readonly roomToRetry?: ((readings: readonly Reading[]) => Room | undefined) | undefined;
 }
 
 const never = (): boolean => false;
@@ -103,6 +110,24 @@ function refuseIfUncheckable(
   return undefined;
 }
 
+const TOKEN_TOTALS = new Set(['tokens', 'input_tokens', 'output_tokens']);
+
+/** Whether a call will use some of this resource, and its estimate does not say how much. Unknown is not zero. */
+function isUnknown({ estimate, attributes, group }: Quote, resource: string): boolean {
+  if (estimate.cost !== undefined) return false;
+  if (resource === 'cost') return (attributes.model ?? group) !== undefined || isZero(estimate);
+  return TOKEN_TOTALS.has(resource) && isZero(estimate);
+}
+
+function roomToRetry(
+  draft: Draft,
+  { bound, call }: NonNullable<Quote['metered']>,
+  readings: readonly Reading[],
+): Room | undefined {
+  const room = roomIn(readings, bound.usage);
+  return isDeepStrictEqual(boundOf(draft, call, room), bound) ? undefined : room;
+}
+
 export interface AdmitOptions {
   readonly timeMs: number;
   readonly degradable: boolean;
@@ -122,10 +147,14 @@ export function admit(
   options: AdmitOptions,
 ): PendingAdmission | Refusal {
   const { tenant, command, situation } = draft;
-  const { attributes, estimate } = quote;
+  const { attributes, metered } = quote;
   if (!tenant.known)
     return { code: 'unknown_tenant', detail: 'The policy does not list this tenant, and has no default_plan.' };
-  const refusal = haltRefusal(draft, quote) ?? drawOnAncestors(draft);
+  const calls = !options.envelope && !options.settles;
+  const refusal =
+    haltRefusal(draft, quote) ??
+    drawOnAncestors(draft) ??
+    (calls ? spentEnvelope(draft, (resource) => isUnknown(quote, resource)) : undefined);
   if (refusal) return refusal;
   if (quote.unpriced && draft.ancestors.some(({ reserved }) => reserved.estimate.cost !== undefined))
     return priceUnknown(quote);
@@ -145,6 +174,24 @@ export function admit(
   const degradable =
     options.degradable && !options.envelope && command.caller?.pin?.model === undefined && tried !== 'all';
   const canDegradeTo = degradable ? (to: string): boolean => to !== model && !tried.includes(to) : never;
-  const checks = admissionChecks(draft, limits, { estimate, changes, settles: options.settles, canDegradeTo });
-  return { admitted, checks, changes, repeat: false, canDegradeTo };
+  const checks = admissionChecks(draft, limits, {
+    most: admitted.bound ?? admitted.estimate,
+    factor: metered?.bound.factor ?? 1n,
+    // An envelope's allowance is room for its children, though it leaves none in the budgets that hold it.
+    isUnknown: ({ resource }) =>
+      calls &&
+      isUnknown(quote, resource) &&
+      !draft.ancestors.some(({ reserved }) => amountOf(reserved.estimate, resource) > 0n),
+    changes,
+    settles: options.settles,
+    canDegradeTo,
+  });
+  return {
+    admitted,
+    checks,
+    changes,
+    repeat: false,
+    canDegradeTo,
+    roomToRetry: metered && ((readings) => roomToRetry(draft, metered, readings)),
+  };
 }

@@ -1,13 +1,15 @@
 import type { EventData } from '#contracts/events';
 import { Fault, invalid } from '#contracts/problem';
 import { admit, type PendingAdmission, readmit } from './admit.js';
+import { NOTHING } from '../amounts.js';
+import { askedBound } from './bound.js';
 import { pinned } from '../policy/caller.js';
 import { standingOf } from './charge.js';
 import type { CommandOf } from './command.js';
 import { fingerprintOf } from './fingerprint.js';
 import type { Draft } from './draft.js';
-import { estimateAsGiven, namedAttributes } from './operation.js';
-import { overlay, quote } from './quote.js';
+import { estimateAsGiven, holdOf, namedAttributes } from './operation.js';
+import { heldBound, overlay, quote } from './quote.js';
 import type { Refusal } from '../limits/refusal.js';
 
 const MAX_ATTEMPTS = 100;
@@ -33,7 +35,11 @@ export function attempt(draft: Draft, command: CommandOf<'attempt'>): PendingAdm
   const asked = overlay(namedAttributes(reserved), body.dimensions);
   const named = pinned(caller, degrading?.model === undefined ? asked : overlay(asked, { model: degrading.model }));
   const defaulted = !body.estimate && reserved.obligations !== undefined;
-  const quoted = quote(draft, named, body.estimate ?? estimateAsGiven(reserved), true, reserved.requires, defaulted);
+  const estimate = body.estimate ?? estimateAsGiven(reserved);
+  const degradable = body.degradable ?? reserved.degradable ?? false;
+  const bounded = askedBound(body) ?? (body.estimate ? undefined : reserved.asked);
+  const metering = bounded && { asked: bounded, degradable, freed: (existing && holdOf(existing)) ?? NOTHING };
+  const quoted = quote(draft, { named, estimate, requires: reserved.requires, dispatches: true, defaulted, metering });
   if ('code' in quoted) return quoted;
 
   const timeMs = existing?.admittedAtMs ?? nowMs;
@@ -42,6 +48,7 @@ export function attempt(draft: Draft, command: CommandOf<'attempt'>): PendingAdm
     attributes: quoted.attributes,
     admitted_at_ms: timeMs,
     estimate: quoted.estimate,
+    bound: heldBound(quoted),
     priced: quoted.priced,
     group: quoted.group,
     degraded_from: degrading?.model && (asked.model ?? ''),
@@ -51,6 +58,5 @@ export function attempt(draft: Draft, command: CommandOf<'attempt'>): PendingAdm
     fingerprint,
   };
   draft.emit({ type: 'AttemptAdmitted', data });
-  const degradable = body.degradable ?? reserved.degradable ?? false;
   return admit(draft, data, quoted, { timeMs, degradable, envelope: false, settles: false, modelMayFollow: false });
 }

@@ -23,10 +23,11 @@ export function givesUsage({ usage, provider_usage }: Report): boolean {
   return provider_usage !== undefined || (usage !== undefined && Object.keys(usage).length > 0);
 }
 
-export function standingOf({ attributes, held, charge }: Attempt, eventAttributes: Attributes): Standing {
+export function standingOf({ attributes, held, admitted, charge }: Attempt, eventAttributes: Attributes): Standing {
   return {
     attributes: attributes === eventAttributes ? undefined : attributes,
     held,
+    bound: held && admitted?.bound,
     charge: charge && {
       outcome: charge.outcome,
       usage: charge.usage,
@@ -85,6 +86,21 @@ function assume(draft: Draft, admitted: Admitted, attributes: Attributes, timeMs
   return priced.unpriced ? prices.charge(admitted.estimate, attributes, timeMs) : priced;
 }
 
+/** An attempt that says nothing more is charged what it had used so far, if that is more than its estimate. */
+function atLeastSoFar(
+  { situation }: Draft,
+  assumed: Priced,
+  soFar: Usage | undefined,
+  attributes: Attributes,
+  timeMs: number,
+): Priced {
+  if (!soFar) return assumed;
+  const usage = { input_tokens: assumed.usage.input_tokens, ...soFar };
+  const known = situation.control.prices.charge(usage.input_tokens === undefined ? soFar : usage, attributes, timeMs);
+  const measure = Number(assumed.usage.cost ?? known.usage.cost ?? 0) > 0 ? 'cost' : 'tokens';
+  return amountOf(known.usage, measure) > amountOf(assumed.usage, measure) ? known : assumed;
+}
+
 /** The tokens of the estimate, and its given cost, if the report tells of neither tokens nor cost. Unknown is not zero. */
 function unreportedTokens({ usage, provider_usage }: Report, { estimate, priced }: Admitted): Usage | undefined {
   if (!usage || provider_usage || usage.cost !== undefined) return undefined;
@@ -97,17 +113,23 @@ function unreportedTokens({ usage, provider_usage }: Report, { estimate, priced 
 function chargeFor(
   draft: Draft,
   report: Report,
-  own: Admitted | undefined,
+  attempt: Attempt | undefined,
   named: Attributes,
   timeMs: number,
 ): [Charge, Attributes, responseId?: string] {
   const { prices } = draft.situation.control;
+  const own = attempt?.admitted;
   const admitted = own ?? draft.operation.reserved;
   const outcome = report.outcome ?? 'complete';
   if (!givesUsage(report)) {
     const attributes = withProvider(named, prices, timeMs);
-    if (outcome !== 'declined')
-      return [chargeOf(assume(draft, admitted, attributes, timeMs), outcome, true), attributes];
+    if (outcome !== 'declined') {
+      const assumed = assume(draft, admitted, attributes, timeMs);
+      return [
+        chargeOf(atLeastSoFar(draft, assumed, attempt?.usedSoFar, attributes, timeMs), outcome, true),
+        attributes,
+      ];
+    }
     return [
       chargeOf(prices.charge({ ...zeroed(admitted.estimate), cost: '0' }, attributes, timeMs), outcome, false),
       attributes,
@@ -142,7 +164,7 @@ export function chargeAttempt(
   const timeMs = attempt?.admittedAtMs ?? draft.situation.nowMs;
   const given = report.dimensions && pinned(draft.command.caller, report.dimensions);
   const named = overlay(attempt?.attributes ?? reserved.attributes, given);
-  const [charge, attributes, responseId] = chargeFor(draft, report, attempt?.admitted, named, timeMs);
+  const [charge, attributes, responseId] = chargeFor(draft, report, attempt, named, timeMs);
   const ids = providerIds(report, responseId, attempt?.charge);
   draft.emit({
     type: 'AttemptCharged',

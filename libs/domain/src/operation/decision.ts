@@ -74,7 +74,7 @@ function tightest(readings: readonly Reading[], command: Admission): Reading | u
 function addNotices(answer: Decision, reading: Reading, repeat: boolean): void {
   const { check } = reading;
   const { rule } = check;
-  if (reading.unchecked) (answer.unchecked ??= []).push(rule.id);
+  if (reading.unchecked && !answer.unchecked?.includes(rule.id)) (answer.unchecked ??= []).push(rule.id);
   if ((rule.enforcing && !rule.alerts && rule.steps.length === 1) || (check.amount <= 0n && !repeat)) return;
   const passed = stepsPassed(reading);
   if (rule.shadow) {
@@ -97,6 +97,7 @@ export function allowed(plan: Plan, admitted: Admitted, readings: readonly Readi
   const shown = tightest(readings, command);
   if (shown) addFigures(answer, shown, !answer.dry_run, plan.situation.nowMs);
   answer.reserved = admitted.estimate;
+  if (admitted.bound) answer.bound = admitted.bound;
   answer.dimensions = pickAttributes(namedAttributes(admitted), 'dimensions');
   if (!answer.dry_run) {
     answer.expires_at = timestamp(expiresAtMs);

@@ -1,4 +1,5 @@
 import type { Fact, NewEvent } from '#contracts/events';
+import type { Room } from './room.js';
 import type { Command } from './command.js';
 import type { Control } from '../policy/control.js';
 import { evolve, type Operation, type Stream } from './operation.js';
@@ -23,6 +24,8 @@ export interface Situation {
   readonly degrading: Degrading | undefined;
   /** By counter of returns, how much capacity the tenant holds. Known only once an append has found that it is too little. */
   readonly holdings?: ReadonlyMap<string, bigint> | undefined;
+  /** What a metered call's budgets and quotas have left. Known only once its first bound has been refused. */
+  readonly room?: Room | undefined;
 }
 
 /** Gathers the events of one command, and the state that they lead to. It does not outlive the call to `decide`. */

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { EventData } from '#contracts/events';
 import { Fault } from '#contracts/problem';
 import { chargeAttempt, givesUsage, standingOf } from './charge.js';
@@ -82,21 +83,28 @@ export function release(draft: Draft, command: CommandOf<'release'>): 'repeat' |
   return 'done';
 }
 
-/** Silence does not prove that nothing was spent, so open attempts are charged unless the tenant says otherwise. */
+/** Silence does not prove that nothing was spent, so open attempts are charged. A tenant can spare those that told of no usage. */
 export function expire(draft: Draft): 'done' {
   const { status, expiresAtMs, attempts } = draft.operation;
   if (status !== 'open' || expiresAtMs > draft.situation.nowMs) return 'done';
-  const open = attempts.filter(({ held }) => held);
-  const charges = draft.tenant.onExpiry === 'charge';
-  if (charges) for (const { id } of open) chargeAttempt(draft, id, { outcome: 'interrupted' }, { lapsed: true });
-  draft.emit({ type: 'Expired', data: endingOf(draft.operation, undefined, charges ? [] : open) });
+  for (const { id, held, usedSoFar } of attempts) {
+    if (held && (usedSoFar ?? draft.tenant.onExpiry === 'charge'))
+      chargeAttempt(draft, id, { outcome: 'interrupted' }, { lapsed: true });
+  }
+  const open = draft.operation.attempts.filter(({ held }) => held);
+  draft.emit({ type: 'Expired', data: endingOf(draft.operation, undefined, open) });
   return 'done';
 }
 
 export function extend(draft: Draft, { body }: CommandOf<'extend'>): 'done' {
-  const { status, expiresAtMs, reservedAtMs } = draft.operation;
+  const { status, expiresAtMs, reservedAtMs, attempts } = draft.operation;
   if (status !== 'open') throw new Fault('operation_ended', `The operation is ${status}, and cannot be extended.`);
   const wantedMs = Math.min(draft.situation.nowMs + body.ttl_ms, reservedAtMs + draft.tenant.maxAgeMs);
-  if (wantedMs > expiresAtMs) draft.emit({ type: 'Extended', data: { expires_at_ms: wantedMs } });
+  // A renewal can arrive after its attempt's charge, which then says more than it does.
+  const attempt = attempts.findLast(({ id, held }) => held && id === (body.attempt_id ?? id));
+  const hasNews = attempt && body.usage && !isDeepStrictEqual(attempt.usedSoFar, body.usage);
+  const news = hasNews ? { attempt_id: attempt.id, used_so_far: body.usage } : undefined;
+  if (news ?? wantedMs > expiresAtMs)
+    draft.emit({ type: 'Extended', data: { expires_at_ms: Math.max(wantedMs, expiresAtMs), ...news } });
   return 'done';
 }

@@ -1,8 +1,8 @@
 import type { Usage } from '#contracts/usage';
-import { add, amountOf, combine, formatAmount, isZero, max, NOTHING, subtract } from '../amounts.js';
+import { add, amountOf, combine, formatAmount, isZero, max, NOTHING, subtract, total } from '../amounts.js';
 import type { Draft } from './draft.js';
 import { chargedTo, heldBy, isOperation, type Operation, type Stream } from './operation.js';
-import type { Refusal } from '../limits/refusal.js';
+import { HELD_RETRY_MS, type Refusal } from '../limits/refusal.js';
 import { MAX_OPERATION_RESOURCES } from './size-limits.js';
 
 export const MAX_ENVELOPE_DEPTH = 8;
@@ -26,25 +26,53 @@ function followed(change: Usage, envelopes: readonly Operation[]): Usage {
   return Object.fromEntries(Object.entries(change).filter(([resource]) => counts(resource)));
 }
 
-function overdraft(envelope: Operation, change: Usage): Refusal | undefined {
-  for (const resource of Object.keys(envelope.reserved.estimate)) {
-    const limit = amountOf(envelope.reserved.estimate, resource);
-    const drawn = amountOf(envelope.drawn, resource);
-    const requested = amountOf(change, resource);
-    if (requested <= 0n || drawn + requested <= limit) continue;
-    const show = (amount: bigint): string => formatAmount(resource, amount);
-    return {
-      code: 'envelope_exhausted',
-      detail: `The envelope "${envelope.operationId}" has too little ${resource} left.`,
-      figures: {
-        resource,
-        limit: show(limit),
-        used: show(drawn),
-        held: '0',
-        requested: show(requested),
-        remaining: show(max(0n, limit - drawn)),
-      },
-    };
+/** The part of that which is bounds, and so is likely to come back. */
+function boundsOf(stream: Stream | undefined): Usage {
+  return total(stream?.attempts.map(({ held, admitted }) => held && admitted?.bound) ?? []);
+}
+
+function exhausted({ operationId, reserved, drawn }: Operation, resource: string, requested: bigint): Refusal {
+  const [limit, used] = [amountOf(reserved.estimate, resource), amountOf(drawn, resource)];
+  const show = (amount: bigint): string => formatAmount(resource, amount);
+  return {
+    code: 'envelope_exhausted',
+    detail: `The envelope "${operationId}" has too little ${resource} left.`,
+    figures: {
+      resource,
+      limit: show(limit),
+      used: show(used),
+      held: '0',
+      requested: show(requested),
+      remaining: show(max(0n, limit - used)),
+    },
+  };
+}
+
+const leftIn = ({ reserved, drawn }: Operation, resource: string): bigint =>
+  amountOf(reserved.estimate, resource) - amountOf(drawn, resource);
+
+/** A `metered` change that would fit but for other children's bounds can wait for them. */
+function overdraft(envelope: Operation, change: Usage, metered: boolean): Refusal | undefined {
+  const shortOf = (returned: Usage): string | undefined =>
+    Object.keys(envelope.reserved.estimate).find(
+      (resource) => amountOf(change, resource) > max(0n, leftIn(envelope, resource) + amountOf(returned, resource)),
+    );
+  const resource = shortOf(NOTHING);
+  if (resource === undefined) return undefined;
+  const refusal = exhausted(envelope, resource, amountOf(change, resource));
+  if (!metered || shortOf(envelope.bounds) !== undefined) return refusal;
+  const { operationId: envelopeId } = envelope;
+  const detail = `Other calls hold the room that this one needs in the envelope "${envelopeId}".`;
+  return { ...refusal, code: 'room_held', detail, envelopeId, retryAfterMs: HELD_RETRY_MS };
+}
+
+/** Refuses a call that will use an unknown amount of something of which an envelope has none left. */
+export function spentEnvelope({ ancestors }: Draft, isUnknown: (resource: string) => boolean): Refusal | undefined {
+  for (const envelope of ancestors) {
+    const spent = Object.keys(envelope.reserved.estimate).find(
+      (each) => isUnknown(each) && leftIn(envelope, each) <= 0n,
+    );
+    if (spent !== undefined) return exhausted(envelope, spent, 0n);
   }
   return undefined;
 }
@@ -60,8 +88,10 @@ export function drawOnAncestors(draft: Draft): Refusal | undefined {
   draft.lastDrawn = after;
   for (const [index, envelope] of draft.ancestors.entries()) {
     const change = followed(subtract(drawOf(after), drawOf(before)), draft.ancestors.slice(index));
-    if (isZero(change)) break;
-    refusal ??= overdraft(envelope, change);
+    const boundsChange = followed(subtract(boundsOf(after), boundsOf(before)), draft.ancestors.slice(index));
+    if (isZero(change) && isZero(boundsChange)) break;
+    refusal ??= overdraft(envelope, change, !isZero(boundsChange));
+    const bounds = add(envelope.bounds, boundsChange);
     const drawn = add(envelope.drawn, change);
     after = draft.emitOnAncestor(index, {
       type: 'Drawn',
@@ -70,6 +100,7 @@ export function drawOnAncestors(draft: Draft): Refusal | undefined {
         attributes: envelope.reserved.attributes,
         reserved_at_ms: envelope.reservedAtMs,
         drawn,
+        bounds: isZero(bounds) ? undefined : bounds,
         held_change: subtract(heldBy({ ...envelope, drawn }), heldBy(envelope)),
       },
     });

@@ -16,7 +16,10 @@ export interface Attempt {
   readonly askedAtMs: number;
   /** Undefined if it was charged without being admitted. */
   readonly admitted: Admitted | undefined;
+  /** Its estimate, while it is open. */
   readonly held: Usage | undefined;
+  /** What its caller last said that it had used. */
+  readonly usedSoFar?: Usage | undefined;
   readonly charge: EventData<'AttemptCharged'> | undefined;
 }
 
@@ -39,6 +42,8 @@ export interface Stream {
   readonly attempts: readonly Attempt[];
   /** What an envelope's children hold and have used. */
   readonly drawn: Usage;
+  /** The part of that which is the bounds of open attempts. */
+  readonly bounds: Usage;
 }
 
 export interface Operation extends Stream {
@@ -70,7 +75,7 @@ function attemptsAfter(attempts: readonly Attempt[], { type, data, timeMs }: New
     }
     case 'AttemptCharged': {
       const { attempt_id: id, attributes, admitted_at_ms: admittedAtMs } = data;
-      const { admitted, askedAtMs = timeMs } = attempts.find((attempt) => attempt.id === id) ?? {};
+      const { admitted, usedSoFar, askedAtMs = timeMs } = attempts.find((attempt) => attempt.id === id) ?? {};
       return withAttempt(attempts, {
         id,
         attributes,
@@ -78,9 +83,12 @@ function attemptsAfter(attempts: readonly Attempt[], { type, data, timeMs }: New
         askedAtMs,
         admitted,
         held: undefined,
+        usedSoFar,
         charge: data,
       });
     }
+    case 'Extended':
+      return attempts.map((each) => (each.id === data.attempt_id ? { ...each, usedSoFar: data.used_so_far } : each));
     case 'Released':
     case 'Expired':
       return attempts.map((attempt) =>
@@ -117,12 +125,15 @@ export function evolve(stream: Stream | undefined, event: NewEvent | StoredEvent
     outcome: type === 'Settled' ? data.outcome : stream?.outcome,
     attempts: attemptsAfter(stream?.attempts ?? [], event),
     drawn: type === 'Drawn' ? data.drawn : (stream?.drawn ?? NOTHING),
+    bounds: (type === 'Drawn' ? data.bounds : stream?.bounds) ?? NOTHING,
   };
 }
 
-/** What an operation still holds: its open attempts' estimates, or the part of an open envelope that is not drawn. */
+export const holdOf = ({ held, admitted }: Attempt): Usage | undefined => held && (admitted?.bound ?? held);
+
+/** What an operation still holds: its open attempts' bounds or estimates, or the part of an open envelope that is not drawn. */
 export function heldBy({ reserved, status, attempts, drawn }: Operation): Usage {
-  if (!reserved.envelope) return total(attempts.map(({ held }) => held));
+  if (!reserved.envelope) return total(attempts.map(holdOf));
   return status === 'open'
     ? combine(reserved.estimate, drawn, (allowance, taken) => max(0n, allowance - taken))
     : NOTHING;

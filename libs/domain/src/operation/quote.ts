@@ -1,7 +1,8 @@
 import type { Attributes } from '#contracts/attributes';
 import { formatMoney } from '#contracts/money';
 import type { Usage } from '#contracts/usage';
-import { max, min } from '../amounts.js';
+import { combine, max, min } from '../amounts.js';
+import { type Bound, boundOf, ceilingsOf, type MeteredCall } from './bound.js';
 import type { Draft } from './draft.js';
 import type { Refusal } from '../limits/refusal.js';
 import type { Prices } from '../policy/prices.js';
@@ -17,6 +18,8 @@ export interface Quote {
   readonly obligations: string[] | undefined;
   /** It has tokens whose cost cannot be told. */
   readonly unpriced: boolean;
+  /** For a metered call: its bound, and what that was worked out from. */
+  readonly metered: { readonly bound: Bound; readonly call: MeteredCall } | undefined;
 }
 
 /** Adds the provider of a known model. */
@@ -60,28 +63,59 @@ function candidates(
   };
 }
 
-/** The default, or the lowest ceiling on output if that is less. */
-function outputCap({ tenant, command }: Draft, attributes: Attributes): number {
-  let cap = BigInt(tenant.defaultOutputTokens);
-  for (const { shape, limit, enforcing } of tenant.rules) {
-    const caps = enforcing && shape.kind === 'ceiling' && shape.counts === 'output_tokens';
-    if (caps && shape.matches(command.tenantId, attributes)) cap = min(cap, limit);
-  }
-  return Number(cap);
+export interface QuoteRequest {
+  readonly named: Attributes;
+  readonly estimate: Usage;
+  readonly requires: readonly string[] | undefined;
+  /** A call is still to be made. */
+  readonly dispatches: boolean;
+  /** The estimate's output is the cap of another model, and is worked out again. */
+  readonly defaulted?: boolean;
+  readonly metering: Pick<MeteredCall, 'asked' | 'degradable' | 'freed'> | undefined;
 }
 
-/**
- * Resolves the model, bounds the output if `dispatches` (a call is still to be made), and prices the estimate.
- * A `defaulted` output is the bound of another model, and is worked out again.
- */
-export function quote(
+/** The usage with its cost at the dearest of the models, unless it has one. `unpriced` if any of them cannot tell it. */
+function priceAt(draft: Draft, options: readonly Attributes[], usage: Usage): { usage: Usage; unpriced: boolean } {
+  const { control, nowMs } = draft.situation;
+  let dearest: bigint | undefined;
+  let unpriced = false;
+  for (const option of usage.cost === undefined ? options : []) {
+    const cost = control.prices.estimate(usage, option, nowMs);
+    if (cost === 'unpriced') unpriced = true;
+    else if (cost !== undefined) dearest = max(cost, dearest ?? 0n);
+  }
+  return { usage: dearest === undefined ? usage : Object.assign({}, usage, { cost: formatMoney(dearest) }), unpriced };
+}
+
+/** The cap on a call that has neither a bound nor an estimate of its output: the default, or a lower ceiling. */
+function defaultCap(
   draft: Draft,
-  named: Attributes,
-  given: Usage,
-  dispatches: boolean,
-  requires: readonly string[] = [],
-  defaulted = false,
-): Quote | Refusal {
+  request: QuoteRequest,
+  attributes: Attributes,
+  options: readonly Attributes[],
+): number | undefined {
+  const { estimate, dispatches, defaulted } = request;
+  const { control, nowMs } = draft.situation;
+  if (estimate.cost !== undefined) return undefined;
+  const isOpen = dispatches && estimate.output_tokens === undefined;
+  if (!defaulted && !(isOpen && options.some((option) => control.prices.chargesForOutput(option, nowMs))))
+    return undefined;
+  return Math.min(
+    draft.tenant.defaultOutputTokens,
+    Number(ceilingsOf(draft, attributes).get('output_tokens') ?? Infinity),
+  );
+}
+
+/** A metered call's likely output is what it estimates, or else the usual default. No estimate is above its bound. */
+function likelyCounts({ tenant }: Draft, estimate: Usage, { asked }: MeteredCall, { usage: bound }: Bound): Usage {
+  if (bound.output_tokens === undefined) return estimate;
+  const likely = estimate.output_tokens ?? tenant.defaultOutputTokens * (asked.answers ?? 1);
+  return { ...estimate, output_tokens: Number(min(BigInt(likely), BigInt(bound.output_tokens))) };
+}
+
+/** Resolves the model, bounds the output, and prices the estimate. */
+export function quote(draft: Draft, request: QuoteRequest): Quote | Refusal {
+  const { named, estimate: given, requires = [], metering } = request;
   const { control, nowMs } = draft.situation;
   const { prices, shared } = control;
   const { model } = named;
@@ -95,29 +129,32 @@ export function quote(
     ? models.map((member) => withProvider({ ...named, model: member }, prices, nowMs))
     : [attributes];
   const group = members && model;
-  if (given.cost !== undefined)
-    return { attributes, estimate: given, priced: undefined, group, options, obligations: undefined, unpriced: false };
 
-  const capped =
-    defaulted ||
-    (dispatches &&
-      given.output_tokens === undefined &&
-      options.some((option) => prices.chargesForOutput(option, nowMs)));
-  const counts = capped ? { ...given, output_tokens: outputCap(draft, attributes) } : given;
-  let dearest: bigint | undefined;
-  let unpriced = false;
-  for (const option of options) {
-    const cost = prices.estimate(counts, option, nowMs);
-    if (cost === 'unpriced') unpriced = true;
-    else if (cost !== undefined) dearest = max(cost, dearest ?? 0n);
-  }
+  const call = metering && {
+    ...metering,
+    attributes,
+    options,
+    price: (usage: Usage) => priceAt(draft, options, usage).usage,
+  };
+  const bound = call && boundOf(draft, call, draft.situation.room);
+  const cap = bound ? bound.cap : defaultCap(draft, request, attributes, options);
+  const capped = cap === undefined ? given : { ...given, output_tokens: cap };
+  const counts = bound ? likelyCounts(draft, given, call, bound) : capped;
+  const { usage: estimate, unpriced } = priceAt(draft, options, counts);
   return {
     attributes,
-    estimate: dearest === undefined ? counts : Object.assign({}, counts, { cost: formatMoney(dearest) }),
-    priced: dearest === undefined ? undefined : true,
+    estimate,
+    priced: estimate === counts ? undefined : true,
     group,
     options,
-    obligations: capped ? [`MAX_OUTPUT_${counts.output_tokens}`] : undefined,
-    unpriced,
+    obligations: cap === undefined ? undefined : [`MAX_OUTPUT_${cap}`],
+    unpriced:
+      unpriced || (bound !== undefined && estimate.cost === undefined && priceAt(draft, options, bound.usage).unpriced),
+    metered: bound && { bound, call },
   };
+}
+
+/** What the quote's attempt holds in budgets, quotas and envelopes, if that is not its estimate. */
+export function heldBound({ estimate, metered }: Quote): Usage | undefined {
+  return metered && combine(metered.bound.usage, estimate, max);
 }

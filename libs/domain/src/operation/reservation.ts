@@ -6,7 +6,7 @@ import { formatMoney } from '#contracts/money';
 import type { Usage } from '#contracts/usage';
 import { amountOf, NOTHING, zeroed } from '../amounts.js';
 import { pickAttributes } from './decision.js';
-import { chargedTo, heldBy, namedAttributes, type Operation } from './operation.js';
+import { type Attempt, chargedTo, heldBy, holdOf, namedAttributes, type Operation } from './operation.js';
 import { seriesOf } from '../limits/series.js';
 import type { Tenant } from '../policy/tenant.js';
 import { timestamp } from '../timestamp.js';
@@ -43,6 +43,7 @@ export function reservationOf(operation: Operation, tenant: Tenant, position = o
     status: operation.status,
     outcome: operation.outcome ?? null,
     reserved: reserved.estimate,
+    bound: reserved.bound,
     held: orZero(heldBy(operation)),
     charged: orZero(chargedTo(operation)),
     estimated: estimatedCost !== undefined,
@@ -65,12 +66,12 @@ export function reservationDetailOf(
     ...reservationOf(operation, tenant),
     subject: pickAttributes(operation.reserved.attributes, 'subject'),
     dimensions: pickAttributes(namedAttributes(operation.reserved), 'dimensions'),
-    attempts: operation.attempts.map(({ id, attributes, admittedAtMs, held, charge }) => ({
+    attempts: operation.attempts.map(({ id, attributes, admittedAtMs, held, charge }, index) => ({
       attempt_id: id,
       status: charge ? 'charged' : held ? 'open' : 'released',
       dimensions: pickAttributes(attributes, 'dimensions'),
       admitted_at: timestamp(admittedAtMs),
-      held: held ?? NOTHING,
+      held: holdOf(operation.attempts[index] as Attempt) ?? NOTHING,
       charged: charge?.usage ?? NOTHING,
       outcome: charge?.outcome ?? null,
       estimated: charge?.estimated ?? false,

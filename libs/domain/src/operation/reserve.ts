@@ -3,6 +3,8 @@ import { DEFAULT_TTL_MS } from '#contracts/commands';
 import type { EventData } from '#contracts/events';
 import { Fault, invalid } from '#contracts/problem';
 import { admit, type PendingAdmission, readmit } from './admit.js';
+import { NOTHING } from '../amounts.js';
+import { askedBound } from './bound.js';
 import { pinned, sees } from '../policy/caller.js';
 import { withProviderId } from '../policy/provider-id.js';
 import type { CommandOf } from './command.js';
@@ -11,7 +13,7 @@ import type { Draft } from './draft.js';
 import { settleAsEstimated } from './ending.js';
 import { drawOnAncestors, MAX_ENVELOPE_DEPTH } from './envelope.js';
 import { namedAttributes } from './operation.js';
-import { overlay, quote, without } from './quote.js';
+import { heldBound, overlay, quote, without } from './quote.js';
 import type { Refusal } from '../limits/refusal.js';
 
 /** An envelope's stream grows with each child, and a node that has not seen it reads it whole. */
@@ -57,10 +59,14 @@ export function reserve(draft: Draft, command: CommandOf<'reserve'>): PendingAdm
     return readmit(draft, reserved, reservedAtMs);
   }
   if (envelope && settle) throw invalid({ field: 'settle', message: 'does not apply to an envelope' });
+  const dispatches = !envelope && !settle;
+  const bounded = askedBound(body);
+  if (bounded && !dispatches) throw invalid({ field: 'bound', message: 'does not apply with envelope or settle' });
 
   const asked = body.parent === undefined ? own : inherit(draft, command, own);
   const named = degrading?.model === undefined ? asked : pinned(caller, overlay(asked, { model: degrading.model }));
-  let quoted = quote(draft, named, body.estimate, !envelope && !settle, body.requires);
+  const metering = bounded && { asked: bounded, degradable, freed: NOTHING };
+  let quoted = quote(draft, { named, estimate: body.estimate, requires: body.requires, dispatches, metering });
   if ('code' in quoted) return quoted;
   if (settle && quoted.priced && quoted.group === undefined && body.estimate.cache_read_tokens) {
     // An estimate takes cache reads for misses, but these have happened.
@@ -75,6 +81,8 @@ export function reserve(draft: Draft, command: CommandOf<'reserve'>): PendingAdm
   const data: EventData<'Reserved'> = {
     attributes: quoted.attributes,
     estimate: quoted.estimate,
+    bound: heldBound(quoted),
+    asked: bounded,
     priced: quoted.priced,
     group: quoted.group,
     degraded_from: degrading?.model && (asked.model ?? ''),

@@ -31,6 +31,10 @@ export interface Rule {
   /** Whether crossing one of its steps writes an alert event. */
   readonly alerts: boolean;
   readonly onFailure: NonNullable<RuleSpec['on_failure']>;
+  /** It has thresholds, warns or halts. Those steps go by the likely level, which counts each hold at its estimate. */
+  readonly takesLikely: boolean;
+  /** For such a rule, if its limit can refuse: that limit alone, which the bounds must fit. It halts nobody. */
+  readonly forBounds?: Rule | undefined;
   /** For a capacity: the same rule with the shape that counts each tenant's returns. It checks no admission. */
   readonly returns?: Rule;
 }
@@ -59,10 +63,13 @@ export function compileRule(spec: RuleSpec, platform: boolean, ownerZone: string
     ...thresholds,
     compileStep({ ...spec, at: 1, action: spec.on_exceed ?? 'deny', match: undefined }, true),
   ];
-  const rule: Rule = {
+  const shape = compileShape(spec, platform, ownerZone);
+  const limitStep = steps.at(-1) as Step;
+  const isSoft = limitStep.action === 'warn' || spec.mode === 'shadow';
+  const plain: Rule = {
     id: spec.id,
     spec,
-    shape: compileShape(spec, platform, ownerZone),
+    shape,
     resource,
     limit: parseAmount(resource, spec.limit),
     burst: parseAmount(resource, spec.burst ?? spec.limit),
@@ -75,7 +82,12 @@ export function compileRule(spec: RuleSpec, platform: boolean, ownerZone: string
     enforcing: spec.mode !== 'shadow' && steps.some((step) => step.action !== 'warn'),
     alerts: spec.kind !== 'ceiling' && (thresholds.length > 0 || spec.on_exceed === 'warn'),
     onFailure: spec.on_failure ?? (spec.kind === 'rate' ? 'allow' : 'deny'),
+    takesLikely: false,
   };
+  const action = limitStep.action === 'halt' ? 'deny' : limitStep.action;
+  const forBounds = isSoft ? undefined : { ...plain, steps: [{ ...limitStep, action }], alerts: false };
+  const takesLikely = shape.kind === 'total' && (isSoft || steps.length > 1 || limitStep.action === 'halt');
+  const rule = takesLikely ? { ...plain, takesLikely, forBounds } : plain;
   const canBeGivenBack = rule.shape.isCapacity && resource !== 'tokens';
   return canBeGivenBack ? { ...rule, returns: { ...rule, shape: returnsShape(rule.shape) } } : rule;
 }

@@ -21,6 +21,8 @@ export interface Tenant {
   readonly onExpiry: 'charge' | 'release';
   readonly maxAgeMs: number;
   readonly defaultOutputTokens: number;
+  /** The default, if the policy states it. It then caps every call that has no limit of its own. */
+  readonly outputCap: number | undefined;
 }
 
 const DEFAULT_MAX_AGE_MS = 7 * 86_400_000;
@@ -81,5 +83,6 @@ export function compileTenant(
     onExpiry: settings.on_expiry ?? 'charge',
     maxAgeMs: durationMs(settings.max_age ?? '') ?? DEFAULT_MAX_AGE_MS,
     defaultOutputTokens: settings.default_output_tokens ?? DEFAULT_OUTPUT_TOKENS,
+    outputCap: settings.default_output_tokens,
   };
 }

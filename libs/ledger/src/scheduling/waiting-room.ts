@@ -1,8 +1,9 @@
+import { MAX_WAIT_MS } from '#contracts/commands';
 import { type Check, isTooLarge } from '#domain/limits/check';
 import type { Refusal } from '#domain/limits/refusal';
 import type { Admission } from '#domain/operation/command';
 import { Lines, Shares } from '#domain/shares';
-import { type Queued, type Request, WouldWait } from './request.js';
+import { type Queued, type Request, streamKey, WouldWait } from './request.js';
 
 /** A tenant gets its share of the places, and may have so many of them in one line. */
 const PLACES = 20_000;
@@ -23,6 +24,13 @@ interface Waiter<Job> {
 
 /** A request that a threshold holds back has a line of its own, or it would block those that the room is kept for. */
 const lineOf = ({ counter, stop }: Check): string => `${stop?.at} ${counter}`;
+
+/** The caller's `wait_ms`, within the rule's `max_wait` if it throttles. A metered call waits for held room unasked. */
+function patienceMs({ command }: Request, check: Check | undefined, forHolds: boolean): number {
+  const { wait_ms: waitMs } = (command as Admission).body;
+  if (check?.stop?.action === 'throttle') return Math.min(waitMs ?? Infinity, check.stop.maxWaitMs);
+  return waitMs ?? (forHolds ? MAX_WAIT_MS : 0);
+}
 
 /** Admissions that wait for room: one line for each counter, of which only the head is tried. A tenant's keep their order, and tenants take turns. */
 export class WaitingRoom<Job extends Queued> {
@@ -47,16 +55,28 @@ export class WaitingRoom<Job extends Queued> {
   /** Puts a newcomer behind those who already wait for one of its counters. */
   queueBehindOthers(job: Job, checks: readonly Check[]): boolean {
     if (this.lines.size === 0 || this.has(job.request)) return false;
-    return checks.some((check) => check.stop && this.lines.has(lineOf(check)) && this.join(job, check, POLL_MS));
+    const metered = (job.request.command as Admission).body.bound !== undefined;
+    return checks.some((check) => {
+      if (!check.stop || !this.lines.has(lineOf(check))) return false;
+      const leftMs = this.timeLeftMs(job.request, check, metered && check.rule.shape.kind === 'total');
+      return this.join(job, lineOf(check), leftMs, POLL_MS);
+    });
   }
 
   /** Takes a refused job if waiting can help it in time. */
-  hold(job: Job, { reading, code, retryAfterMs = Infinity }: Refusal): boolean {
-    if (!reading || isTooLarge(reading.check)) return false;
-    const { check } = reading;
-    const unforeseeable = code === 'concurrency_exceeded' || (!check.rule.rate && check.stop?.action === 'throttle');
-    if (!unforeseeable && retryAfterMs > this.timeLeftMs(job.request, check)) return false;
-    return this.join(job, check, unforeseeable ? POLL_MS : Math.min(retryAfterMs, MAX_SLEEP_MS));
+  hold(job: Job, { reading, code, envelopeId, retryAfterMs = Infinity }: Refusal): boolean {
+    const { request } = job;
+    const check = reading?.check;
+    const leftMs = this.timeLeftMs(request, check, code === 'room_held');
+    if (envelopeId !== undefined)
+      return this.join(job, streamKey(request.command.tenantId, envelopeId), leftMs, POLL_MS);
+    if (!check || isTooLarge(check)) return false;
+    const unforeseeable =
+      code === 'concurrency_exceeded' ||
+      code === 'room_held' ||
+      (!check.rule.rate && check.stop?.action === 'throttle');
+    if (!unforeseeable && retryAfterMs > leftMs) return false;
+    return this.join(job, lineOf(check), leftMs, unforeseeable ? POLL_MS : Math.min(retryAfterMs, MAX_SLEEP_MS));
   }
 
   /** Gives the request's place, if it has one, to the next in line. */
@@ -81,23 +101,19 @@ export class WaitingRoom<Job extends Queued> {
     for (const request of this.waiters.keys()) this.wake(request);
   }
 
-  /** How much longer the request may wait: the caller's `wait_ms`, within the rule's `max_wait` if it throttles. */
-  private timeLeftMs(request: Request, { stop }: Check): number {
-    const { wait_ms: waitMs } = (request.command as Admission).body;
-    const allowedMs = stop?.action === 'throttle' ? Math.min(waitMs ?? Infinity, stop.maxWaitMs) : (waitMs ?? 0);
+  private timeLeftMs(request: Request, check: Check | undefined, forHolds: boolean): number {
+    const allowedMs = patienceMs(request, check, forHolds);
     if (allowedMs === 0 || this.waiters.get(request)?.timedOut) return 0;
     return request.arrivedMs + allowedMs - performance.now();
   }
 
-  private join(job: Job, check: Check, sleepMs: number): boolean {
+  private join(job: Job, lineName: string, leftMs: number, sleepMs: number): boolean {
     const { request } = job;
-    const leftMs = this.timeLeftMs(request, check);
     if (leftMs <= 0 || this.closed) return false;
     if (request.handBack) {
       this.handBack(request, new WouldWait(Math.ceil(leftMs)));
       return true;
     }
-    const lineName = lineOf(check);
     if (this.waiters.get(request)?.lineName !== lineName) this.leave(request);
     const waiter = this.waiters.get(request) ?? this.register(request, lineName, leftMs);
     if (!waiter) return false;

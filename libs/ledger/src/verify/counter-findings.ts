@@ -16,7 +16,7 @@ export function ruleOfCounter(control: Control, counter: string): Rule | undefin
 
 /** Names a counter by its rule, scope and window. */
 function counterFinding<Amounts>(check: string, rule: Rule, counter: string, what: string, amounts: Amounts): Finding {
-  const { owner, rest } = parseCounter(counter);
+  const { owner, rest, isSlack } = parseCounter(counter);
   // A long scope is kept only as its hash, after an empty part.
   const hashed = rest[0] === '';
   const scope: Record<string, string | undefined> = owner === PLATFORM ? {} : { tenant_id: owner };
@@ -24,7 +24,8 @@ function counterFinding<Amounts>(check: string, rule: Rule, counter: string, wha
   const startMs = rest[hashed ? 2 : rule.shape.per.length];
   const start = startMs === undefined ? null : new Date(Number(startMs)).toJSON();
   const whose = Object.entries(scope).map(([name, value]) => `${name}=${value}`);
-  const where = `${rule.shape.isReturns ? 'Returns to rule' : 'Rule'} ${rule.id} for ${whose.join(' ') || 'the platform'}${start ? ` from ${start}` : ''}`;
+  const part = isSlack ? 'Estimates less bounds under rule' : rule.shape.isReturns ? 'Returns to rule' : 'Rule';
+  const where = `${part} ${rule.id} for ${whose.join(' ') || 'the platform'}${start ? ` from ${start}` : ''}`;
   return { check, message: `${where}: ${what}`, rule_id: rule.id, scope, window_start: start, ...amounts };
 }
 

@@ -22,6 +22,7 @@ export function decideJob(loaded: Loaded, control: Control, nowMs: number, skewe
     ancestors,
     degrading: job.degrading,
     holdings: job.holdings,
+    room: job.room,
   });
   const plan = skewed && decided.admission && !decided.repeat ? { ...decided, events: [], refusal: SKEWED } : decided;
   const versions: StreamVersion[] = [stream ?? { tenantId, operationId, version: 0 }, ...ancestors];

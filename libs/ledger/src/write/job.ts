@@ -3,6 +3,7 @@ import type { Reading } from '#domain/limits/reading';
 import type { Refusal } from '#domain/limits/refusal';
 import type { Plan } from '#domain/operation/decide';
 import type { Degrading } from '#domain/operation/draft';
+import type { Room } from '#domain/operation/room';
 import type { StreamVersion } from '#postgres/append';
 import type { RateCorrection } from '#redis/counters';
 import type { Queued, Request } from '../scheduling/request.js';
@@ -27,6 +28,8 @@ export type RetryReason =
   | 'rate_pending'
   /** It gives back more capacity than its tenant holds, and now knows how much that is. */
   | 'not_held'
+  /** Its bound was refused, and it now knows the room from which to work out another. */
+  | 'resized'
   /** It was refused, and has a cheaper model to try. */
   | 'degraded'
   /** The connection to Postgres was lost, perhaps after the commit. Loading the operation again tells. */
@@ -41,6 +44,8 @@ export interface Job extends Queued {
   readonly degrading: Degrading | undefined;
   /** After `not_held`. */
   readonly holdings: ReadonlyMap<string, bigint> | undefined;
+  /** After `resized`. */
+  readonly room: Room | undefined;
   /** After `commit_unknown`: what the rates are owed if the commit did happen. */
   readonly owed: readonly RateCorrection[] | undefined;
   /** After `batch_refused`: its plan and its rates still stand, so it only has to be appended again. */
@@ -53,6 +58,7 @@ export const newJob = (request: Request): Job => ({
   retries: [],
   degrading: undefined,
   holdings: undefined,
+  room: undefined,
   owed: undefined,
   prechecked: undefined,
 });

@@ -68,13 +68,20 @@ function waitingOnPending(entries: readonly Appended[]): Set<Appended> {
   return found;
 }
 
+const refusesBound = (reading: Reading): boolean =>
+  reading.check.rule.shape.kind === 'total' && !reading.check.likely && refuses(reading);
+
 function afterAdmission({ entry, readings, position }: Appended): Next {
   const { job, plan, writes } = entry;
   const { admission, repeat } = plan;
-  const refusal = entry.refusal ?? (writes || repeat ? undefined : longestRefusal(readings, plan.situation.nowMs));
+  const metered = admission?.admitted.bound !== undefined;
+  const refusal =
+    entry.refusal ?? (writes || repeat ? undefined : longestRefusal(readings, plan.situation.nowMs, metered));
   if (refusal) {
+    const room = readings.some(refusesBound) ? admission?.roomToRetry?.(readings) : undefined;
+    if (room) return retry(job, 'resized', { room });
     const degrading = degradeFurther(entry.refusal ? undefined : admission, readings, job.degrading);
-    return degrading ? retry(job, 'degraded', { degrading }) : { kind: 'refuse', refusal };
+    return degrading ? retry(job, 'degraded', { degrading, room: undefined }) : { kind: 'refuse', refusal };
   }
   if (!admission || !(writes || repeat || isDryRun(plan.command))) return retry(job, 'fits_now');
   const body = allowed(plan, admission.admitted, readings, position);
@@ -99,7 +106,12 @@ function nextFor(appended: Appended): Next {
   return { kind: 'answer', result: afterReport(plan, appended.position) };
 }
 
-function alertsOf({ entry: { plan, writes, refusal }, readings }: Appended): CommandOf<'alert'>[] | undefined {
+function alertsOf(
+  { entry: { plan, writes, refusal }, readings }: Appended,
+  next: Next,
+): CommandOf<'alert'>[] | undefined {
+  if (next.kind === 'retry' ? next.reason === 'resized' : next.kind === 'refuse' && next.refusal.code === 'room_held')
+    return undefined;
   if (plan.tenant.alertRules.length === 0 || refusal || isDryRun(plan.command)) return undefined;
   return crossingsOf(readings, !writes && !plan.repeat, plan.situation.nowMs);
 }
@@ -110,7 +122,10 @@ export function resolveOutcomes(entries: readonly Appended[]): Outcome[] {
   return entries.map((appended) => {
     const { entry } = appended;
     const reason = waiting.has(appended) ? 'rate_pending' : appended.retry;
-    if (!reason) return { job: entry.job, next: nextFor(appended), appended, alerts: alertsOf(appended) };
+    if (!reason) {
+      const next = nextFor(appended);
+      return { job: entry.job, next, appended, alerts: alertsOf(appended, next) };
+    }
     const { holdings = entry.job.holdings } = appended;
     const next = retry(entry.job, reason, { prechecked: reason === 'batch_refused' ? entry : undefined, holdings });
     return { job: entry.job, next, appended, alerts: undefined };

@@ -12,7 +12,7 @@ export const wantsToWrite = ({ events, command, checks }: Plan): boolean =>
 
 /** Redis keeps the rates, and forecasts the totals that can refuse. */
 function needsRedis({ amount, rule, stop, counter }: Check, _index: number, checks: readonly Check[]): boolean {
-  if (amount <= 0n || rule.shape.kind === 'ceiling') return false;
+  if ((amount <= 0n && !stop) || rule.shape.kind === 'ceiling') return false;
   return stop !== undefined || rule.rate !== undefined || checks.some((each) => each.stop && each.counter === counter);
 }
 
