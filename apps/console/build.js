@@ -16,7 +16,7 @@ const { metafile } = await build({
   bundle: true,
   minify: true,
   format: 'esm',
-  target: 'es2023',
+  target: 'es2025',
   metafile: true,
   logLevel: 'warning',
 });

@@ -3,7 +3,6 @@ import { basename, join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { JournalFolder } from '#client/journal-folder';
 import { tempDir } from '../support/servers.js';
-import { deferred } from './deferred.js';
 
 // The real file system, with its syncs and renames noted, and room for a write only when `disk.hasRoom` says so.
 const disk = vi.hoisted(() => ({ steps: [], hasRoom: async (_path) => true }));
@@ -54,7 +53,7 @@ test("a damaged segment's sound lines outlast the process that found it", async 
 
 test('a write that finds the disk filled by a new spare file waits to take its room', async () => {
   const folder = new JournalFolder(await tempDir());
-  const [filled, refused] = [deferred(), deferred()];
+  const [filled, refused] = [Promise.withResolvers<any>(), Promise.withResolvers<any>()];
   let prepared = false;
   disk.hasRoom = async (file) => {
     if (basename(file) !== 'spare') return prepared || refused.resolve();

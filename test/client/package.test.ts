@@ -58,7 +58,7 @@ test('its types stand alone, and catch a mistake', async () => {
     // @ts-expect-error
     await new Earmark().settle('id', { outcome: 'fine' });`;
   writeFileSync(join(project, 'typed.mts'), code);
-  const flags = ['--noEmit', '--strict', '--module', 'nodenext', '--lib', 'es2023', '--types', 'node'];
+  const flags = ['--noEmit', '--strict', '--module', 'nodenext', '--lib', 'es2025', '--types', 'node'];
   expect(await run(repository('node_modules/.bin/tsc'), [...flags, 'typed.mts'])).toBe('');
 });
 

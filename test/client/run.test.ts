@@ -1,5 +1,4 @@
 import { expect, test, vi } from 'vitest';
-import { deferred } from './deferred.js';
 import { inTurn, startRelay } from './relay.js';
 import { budget, cost, permits, service, tenant } from './service.js';
 
@@ -32,7 +31,7 @@ test('work that throws is charged its estimate, and work that called nothing is 
 test('a timeout ends work that ignores it, and a late report replaces the estimate', async () => {
   const { earmark, errors } = await tenant();
   let late;
-  const { promise, resolve } = deferred();
+  const { promise, resolve } = Promise.withResolvers<any>();
   const timeoutMs = 654_321;
   const timers = vi.spyOn(globalThis, 'setTimeout');
   const running = earmark.run(named('1'), (operation) => ((late = operation), promise), { timeoutMs });
@@ -186,7 +185,7 @@ async function abortedAfterReport(earmark, rest) {
 
 test('work that goes on after an abort is charged its last report', async () => {
   const { earmark, errors } = await tenant();
-  const { promise, resolve } = deferred();
+  const { promise, resolve } = Promise.withResolvers<any>();
   const operation = await abortedAfterReport(earmark, () => promise);
   for (const amount of ['0.5', '1.5']) {
     operation.report({ usage: { cost: amount } });

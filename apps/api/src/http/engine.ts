@@ -4,8 +4,6 @@ import { setFlagsFromString } from 'node:v8';
 export function tuneEngine(): void {
   // A batch's objects outlive its round trips, so V8 would allocate them in the old generation. Saves 6% of CPU time.
   setFlagsFromString('--no-allocation-site-pretenuring');
-  // Node 20 is slow to optimise code that runs only once a batch. Saves 7% of CPU time. Later versions lack the flag.
-  if (process.versions.node.startsWith('20.')) setFlagsFromString('--interrupt-budget=8000');
   // With memory to spare, the heap would grow to four times what is live. Saves up to a quarter of the memory.
   setFlagsFromString('--heap-growing-percent=130');
 }

@@ -5,7 +5,6 @@ import { providerId } from '#domain/policy/provider-id';
 import { modelKey } from '../bills/model-names.js';
 import type { LedgerSpend } from './ledger-spend.js';
 import { type Comparison, CLASSES, costOf, countOf, inAllClasses } from './comparison.js';
-import { groupBy } from '../group-by.js';
 
 export interface Scope {
   readonly provider: string | undefined;
@@ -36,7 +35,7 @@ function providerFinder(
   prices: Prices,
 ): (model: string | undefined) => string | undefined {
   const inLedger = new Map<string, Set<string>>();
-  for (const [key, lines] of groupBy(ledgerSpend.booked, ({ model }) => modelKey(model)))
+  for (const [key, lines] of Map.groupBy(ledgerSpend.booked, ({ model }) => modelKey(model)))
     inLedger.set(key, new Set(lines.flatMap(({ provider }) => (provider ? providerId(provider) : []))));
   const timeMs = Date.parse(bill.last_day);
   return (model) => {

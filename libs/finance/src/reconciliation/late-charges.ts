@@ -7,15 +7,14 @@ import type { LedgerSpend } from './ledger-spend.js';
 import { type Account, type Comparison, type Part, costOf } from './comparison.js';
 import type { Total } from './bill-coverage.js';
 import { share } from '../shares.js';
-import { groupBy } from '../group-by.js';
 
 /**
  * Compares what later bills add to earlier days with only the adjustments posted for those additions. So each counts
  * once, on top of the day's own bill, whichever bill is applied first.
  */
 export function compareLateCharges(totals: readonly Total[], ledgerSpend: LedgerSpend): Comparison[] {
-  const booked = groupBy(ledgerSpend.booked, ({ day }) => day);
-  const posted = groupBy(ledgerSpend.posted, ({ day }) => day);
+  const booked = Map.groupBy(ledgerSpend.booked, ({ day }) => day);
+  const posted = Map.groupBy(ledgerSpend.posted, ({ day }) => day);
   const comparisons = new Map<string, Comparison>();
   for (const { day, provider, model, key, cost, corrected_in: month = '' } of totals) {
     const id = [day, provider, key, month].join(SEPARATOR);
@@ -45,7 +44,7 @@ export function compareLateCharges(totals: readonly Total[], ledgerSpend: Ledger
 
 /** A credit is split among the day's tenants by cost. A charge is unattributed unless it is known to be a price difference. */
 export function explainLate({ model, provider, key, cost = 0n, correction }: Comparison, asPrice: boolean): Part[] {
-  const tenants = groupBy(correction?.accounts ?? [], ({ tenantId }) => tenantId);
+  const tenants = Map.groupBy(correction?.accounts ?? [], ({ tenantId }) => tenantId);
   const shares = cost < 0n || asPrice ? share(cost, [...tenants.values()].map(costOf)) : undefined;
   const part = { cause: 'corrected', model, provider, tokens: {} } as const;
   if (!shares) return [{ ...part, tenantId: UNATTRIBUTED, cost }];

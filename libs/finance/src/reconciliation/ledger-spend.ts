@@ -23,7 +23,6 @@ import {
 import { listValue } from './list-value.js';
 import { share, sum } from '../shares.js';
 import { dayOf } from '../utc-calendar.js';
-import { groupBy } from '../group-by.js';
 
 /** The ledger's side of a reconciliation, as of one position. */
 export interface LedgerSpend {
@@ -116,5 +115,5 @@ export async function readLedgerSpend(
     line.listed = listValue(prices, line.tokens, { model: line.model, provider: line.provider }, line.day);
     line.listed = scaledDown(line);
   }
-  return { booked: lines, posted, shared: groupBy(shared, ({ day }) => day), position };
+  return { booked: lines, posted, shared: Map.groupBy(shared, ({ day }) => day), position };
 }

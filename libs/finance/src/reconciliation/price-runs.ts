@@ -2,7 +2,6 @@ import type { TokenClass } from '#contracts/finance';
 import { SEPARATOR } from '#contracts/text';
 import { CLASSES, type Comparison, costOf, hasClassCosts, listedCost } from './comparison.js';
 import { abs } from '../shares.js';
-import { groupBy } from '../group-by.js';
 
 /** The provider's cost against the ledger's. */
 export interface Ratio {
@@ -52,7 +51,7 @@ function runsIn(own: readonly (Ratio | undefined)[]): (Ratio | undefined)[] {
 /** Finds price changes from costs alone: runs of days with different usage and the same ratio. Days must be in order. */
 export function priceRuns(comparisons: readonly Comparison[]): Map<Comparison, Ratios> {
   const withSpend = comparisons.filter(({ booked }) => booked.length > 0);
-  const byModel = groupBy(withSpend, ({ provider, key }) => [provider, key].join(SEPARATOR));
+  const byModel = Map.groupBy(withSpend, ({ provider, key }) => [provider, key].join(SEPARATOR));
   const found = new Map<Comparison, Ratios>();
   for (const days of byModel.values()) {
     for (const series of ['all', ...CLASSES] as const) {

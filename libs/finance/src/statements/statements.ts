@@ -7,7 +7,6 @@ import { countOf } from '#contracts/usage';
 import type { Control } from '#domain/policy/control';
 import type { Ledger } from '#ledger/ledger';
 import { readStatementRows, type StatementRow } from './statement-rows.js';
-import { groupBy } from '../group-by.js';
 
 export const STATEMENT_ATTRIBUTES = ['provider', 'model'];
 
@@ -52,7 +51,7 @@ function lineOf(row: StatementRow): StatementLine {
 }
 
 export function statementsOf(rows: readonly StatementRow[]): Statement[] {
-  return [...groupBy(rows, ({ tenantId }) => tenantId)].map(([tenantId, own]) => {
+  return [...Map.groupBy(rows, ({ tenantId }) => tenantId)].map(([tenantId, own]) => {
     const lines = own.map(lineOf);
     const corrections = lines.filter(({ corrects }) => corrects);
     return { tenant_id: tenantId, cost: totalOf(lines), corrections_cost: totalOf(corrections), lines };
