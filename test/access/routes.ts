@@ -46,6 +46,11 @@ export const ROUTES = {
   'GET /openapi.json': open,
   'GET /policy.schema.json': open,
   'GET /events.schema.json': open,
+  'GET /v1/prices': { roles: ADMIN, request: () => ({ query: { model: 'gpt-5' } }) },
+  'POST /v1/prices': sending(ADMIN, 200, () => ({
+    source: 'test',
+    providers: [{ id: 'lab', models: [{ id: 'm', match: { equals: 'm' }, prices: { input_mtok: 1 } }] }],
+  })),
   'GET /v1/me': { roles: [...READERS, ...SERVICE] },
 
   'POST /v1/reservations': {

@@ -21,7 +21,7 @@ const eventLines = (exportText) => exportText.split('\n').slice(1);
 
 test('the fixtures hold every type of event', () => {
   // A type that is added goes here, until a release has stored it.
-  const unreleased = ['CapacityKept'];
+  const unreleased = ['CapacityKept', 'PricesUpdated'];
   const stored = RELEASES.flatMap((name) => released(name).expected.events.map(({ type }) => type));
   expect(new Set([...stored, ...unreleased])).toEqual(new Set(Object.keys(eventData)));
 });

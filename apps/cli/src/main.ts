@@ -10,6 +10,7 @@ import { addReconcile } from './commands/reconcile.js';
 import { addKeys } from './commands/keys.js';
 import { addOverrides } from './commands/overrides.js';
 import { addPolicy } from './commands/policy.js';
+import { addPrices } from './commands/prices.js';
 import { addDemo } from './commands/demo.js';
 import { addRefusals } from './commands/refusals.js';
 import { addRecovery } from './commands/recovery.js';
@@ -31,6 +32,7 @@ const program = new Command('earmark')
 // These files import libraries only as types, or with import() when a command runs, so that help is quick.
 addServe(program);
 addPolicy(program);
+addPrices(program);
 addKeys(program);
 addOverrides(program);
 addBalances(program);

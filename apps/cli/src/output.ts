@@ -3,6 +3,7 @@ import type { CommonOptions } from './options.js';
 /** Characters that a terminal would act on: controls, line separators and changes of text direction. */
 const ACTIVE = /[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
 const NUMBER = /^-?\d+(?:\.\d+)?%?$/;
+const MAX_CELL_LENGTH = 80;
 
 const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
 
@@ -14,6 +15,12 @@ export function plain(text: string): string {
 /** JSON that is also safe to show in a terminal. */
 export function toJson(value: unknown, indent = 2): string {
   return JSON.stringify(value, undefined, indent).replace(ACTIVE, (found) => (found === '\n' ? found : escape(found)));
+}
+
+/** A value that is cut short to fit a table. */
+export function brief(value: unknown): string | undefined {
+  const text = typeof value === 'object' ? JSON.stringify(value) : (value as string | number | undefined)?.toString();
+  return text !== undefined && text.length > MAX_CELL_LENGTH ? `${text.slice(0, MAX_CELL_LENGTH - 3)}...` : text;
 }
 
 function cellOf(value: unknown): string {

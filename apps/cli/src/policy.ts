@@ -13,7 +13,7 @@ import {
 import { readPolicyText } from '#contracts/policy-text';
 import { Fault, type FieldError } from '#contracts/problem';
 import type { CommonOptions } from './options.js';
-import { plain, print, table } from './output.js';
+import { brief, plain, print, table } from './output.js';
 import { Service } from './service.js';
 
 export interface PolicyOptions extends CommonOptions {
@@ -21,8 +21,6 @@ export interface PolicyOptions extends CommonOptions {
   readonly dryRun?: boolean;
   readonly ifVersion?: number;
 }
-
-const MAX_CELL_LENGTH = 80;
 
 const pathOf = ({ tenant }: PolicyOptions): string =>
   tenant === undefined ? '/v1/policy' : `/v1/policy/tenants/${encodeURIComponent(tenant)}`;
@@ -46,11 +44,6 @@ async function read(file: string, options: PolicyOptions): Promise<Policy | Tena
 export async function check(file: string, options: PolicyOptions): Promise<void> {
   await read(file, options);
   await print(options, { file, valid: true, errors: [] }, () => `${file} is a valid policy.`);
-}
-
-function brief(value: unknown): string | undefined {
-  const text = typeof value === 'object' ? JSON.stringify(value) : (value as string | number | undefined)?.toString();
-  return text !== undefined && text.length > MAX_CELL_LENGTH ? `${text.slice(0, MAX_CELL_LENGTH - 3)}...` : text;
 }
 
 export async function apply(file: string, options: PolicyOptions): Promise<void> {

@@ -18,7 +18,7 @@ const figures = z.object({
   requests: z.number(),
   attempts: z.number(),
   estimated_attempts: z.number(),
-  unpriced: z.number().describe('Charges with no known price. Unless it is 0, the true cost is more than cost'),
+  unpriced: z.number().describe('Charges with something that has no price. Unless it is 0, cost is not the true cost'),
   unpriced_tokens: summedCount,
   input_tokens: summedCount,
   output_tokens: summedCount,

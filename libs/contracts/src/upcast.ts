@@ -10,7 +10,18 @@ export interface EventRow extends Omit<StoredEvent, 'type' | 'data'> {
 }
 
 /** SQL and the digests read these fields of `data` as stored, so no step may change them. SQL must read no others. */
-const FIXED_FIELDS = ['attributes', 'author', 'epoch', 'expires_at_ms', 'hash', 'key_id', 'kind', 'used_at_ms'];
+const FIXED_FIELDS = [
+  'attributes',
+  'author',
+  'epoch',
+  'expires_at_ms',
+  'hash',
+  'key_id',
+  'kind',
+  'provider_request_id',
+  'provider_response_id',
+  'used_at_ms',
+];
 
 export function rowOf(event: NewEvent, position: number): EventRow {
   return { ...event, position, schemaVersion: SCHEMA_VERSION, data: JSON.stringify(event.data) };

@@ -27,7 +27,7 @@ export class EventService {
     let bytes = 0;
     for (let { after } = filter; ;) {
       const { head, ...range } = await nextRange(database, after, filter.tenantId);
-      const to = filter.operationId === undefined ? range.to : head;
+      const to = (filter.operationId ?? filter.providerRequestId) === undefined ? range.to : head;
       if (range.after >= to) return { events, next: range.after, more: false };
       const limit = filter.limit - events.length;
       const page = await readEvents(database, { ...filter, after: range.after, to, limit });

@@ -12,6 +12,8 @@ export interface EventFilter {
   readonly types?: readonly EventType[] | undefined;
   readonly tenantId?: string | undefined;
   readonly operationId?: string | undefined;
+  /** Only charges with this request id or response id. */
+  readonly providerRequestId?: string | undefined;
   /** Only events that carry all of these. */
   readonly attributes?: Attributes | undefined;
 }
@@ -19,21 +21,30 @@ export interface EventFilter {
 /** Filters on an event's type or data let this through, so that the upcaster refuses it and it is never skipped. */
 export const IS_NEWER = `schema_version > ${SCHEMA_VERSION}`;
 
+// "offset 0" has the events found by an index, where the planner might walk the log in order.
+const BY_OPERATION =
+  '(select * from earmark.events where operation_id = $7 and ($4::text is null or tenant_id = $4) offset 0)';
+const BY_PROVIDER_ID = `(
+  select e.* from (
+    select position from earmark.provider_ids where id_hash = hashtextextended($8, 0) and position > $1
+    union select position from earmark.provider_ids_in(earmark.reader_position('spend'), $2) where id_hash = hashtextextended($8, 0)
+  ) found, lateral (select * from earmark.events where position = found.position offset 0) e
+)`;
+
 /** One page, in order of position. It ends short of `to` if it is full, by its size or by `limit`. */
 export async function readEvents(database: Queryable, filter: EventFilter): Promise<Page<StoredEvent>> {
-  const { after, to, limit, types, tenantId, operationId, attributes } = filter;
-  // "offset 0" has an operation found by its index, where the planner might walk the log in order.
+  const { after, to, limit, types, tenantId, operationId, providerRequestId, attributes } = filter;
   const source =
-    operationId === undefined
-      ? 'earmark.events e where $7::text is null and'
-      : '(select * from earmark.events where operation_id = $7 and ($4::text is null or tenant_id = $4) offset 0) e where';
+    providerRequestId !== undefined ? BY_PROVIDER_ID : operationId !== undefined ? BY_OPERATION : 'earmark.events';
   const selected = await selectEvents(
     database,
-    `select * from ${source} position > $1 and position <= $2
+    `select * from ${source} e where position > $1 and position <= $2
        and ($3::text[] is null or type = any ($3) or ${IS_NEWER}) and ($4::text is null or tenant_id = $4)
        and ($5::jsonb is null or (data -> 'attributes')::jsonb @> $5 or ${IS_NEWER})
+       and ($7::text is null or operation_id = $7)
+       and ($8::text is null or $8 in (data ->> 'provider_request_id', data ->> 'provider_response_id'))
      order by position limit $6`,
-    [after, to, types, tenantId, attributes, limit, operationId],
+    [after, to, types, tenantId, attributes, limit, operationId, providerRequestId],
   );
   return pageTo(selected.events[(limit ?? 0) - 1]?.position ?? to, selected);
 }

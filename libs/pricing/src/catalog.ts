@@ -6,7 +6,7 @@ import { stem } from './model-name.js';
 import { FACTS, MODEL_OWNERS, UNLISTED_MODELS } from './provider-facts.js';
 
 /** The pinned version of the library, and the day on which it was published. */
-export const BUNDLED: Origin = { source: 'genai-prices 0.1.13', date: '2026-10-15' };
+export const BUNDLED: Required<Origin> = { source: 'genai-prices 0.1.13', date: '2026-10-15' };
 // Nothing here asks the library to update, so this is its bundled data.
 const BUNDLED_PROVIDERS = (await waitForUpdate()) as ListedProvider[];
 

@@ -4,7 +4,7 @@ import { compilePatterns } from '#domain/policy/pattern';
 import { providerId } from '#domain/policy/provider-id';
 import { perMillion, perUnit, RateTable, type Rates } from './rate-table.js';
 
-export const POLICY = { source: 'policy' };
+const POLICY = { source: 'policy' };
 
 export interface Entry {
   readonly spec: PriceSpec;

@@ -150,26 +150,28 @@ export function createPrices(policy: Pick<SharedPolicy, 'prices' | 'discounts'>,
       const { serving, readings, cost, responseId } = readProviderUsage(body, beside);
       const changes = servingChanges(attributes, serving);
       const answered = readings[0].model;
-      const call = { ...attributes, ...changes, model: attributes.model ?? answered };
+      const call: Attributes = Object.assign({}, attributes, changes, { model: attributes.model ?? answered });
       const isOwn = (model: string | undefined): boolean =>
-        model === undefined || [answered, call.model].some((name) => name && stem(name) === stem(model));
+        model === undefined ||
+        model === answered ||
+        [answered, call.model].some((name) => name && stem(name) === stem(model));
 
       const parts = readings.map(({ model: named, counts }, index): Priced => {
         const served = named ?? answered;
         // Work on another model, such as an advisor, is a line under that model's name.
         const model = isOwn(named) ? call.model : named;
-        const card = cardFor(cards, { ...call, model }, served, timeMs);
+        const asked = model === call.model ? call : { ...call, model };
+        const card = cardFor(cards, asked, served, timeMs);
         const line = Object.assign(bareLine(model, attributes.provider ?? card.provider), changes);
-        if (model && served && served !== model) {
-          const askedEntry = cards.get({ ...call, model }, timeMs).entry;
-          if (stem(served) !== stem(model) || card.entry !== askedEntry) line.served_model = served;
-        }
+        const isOther = model && served && served !== model;
+        if (isOther && (stem(served) !== stem(model) || card.entry !== cards.get(asked, timeMs).entry))
+          line.served_model = served;
         const usage = resourcesIn(counts);
         if (cost === undefined) return chargeLine(line, counts, usage, card);
         line.stated_cost = true;
         return { usage: { ...usage, cost: formatMoney(index === 0 ? cost : 0n) }, lines: [line], unpriced: false };
       });
-      return { ...combine(parts), responseId };
+      return Object.assign(combine(parts), { responseId });
     },
 
     show(call, timeMs) {

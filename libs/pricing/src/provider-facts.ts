@@ -4,7 +4,7 @@ import type { Origin } from '#domain/policy/prices';
 
 // What providers publish and the price list lacks. Where a list gives a price, the list counts.
 
-export const FACTS: Origin = { source: 'Earmark', date: '2027-01-06' };
+export const FACTS: Required<Origin> = { source: 'Earmark', date: '2027-01-06' };
 
 /** Names that belong to one provider, but from which the list does not derive it. */
 export const MODEL_OWNERS: readonly [RegExp, string][] = [
@@ -23,8 +23,9 @@ export const UNLISTED_MODELS: ListedProvider[] = [
 ];
 
 /** Fees that are the same for all of a provider's models. */
-export const PROVIDER_FEES: ReadonlyMap<string, ListedRates> = new Map([
+export const PROVIDER_FEES = new Map<string, ListedRates>([
   ['openai', { web_searches_kcount: 10, storage_searches_kcount: 2.5 }],
+  ['x-ai', { web_searches_kcount: 5 }],
 ]);
 
 /** Ways of serving a call that multiply every token price. They stack. Entries are written `provider/id`. */
@@ -49,7 +50,7 @@ export const OUTPUT_LIMITS: readonly [RegExp, number][] = [
   [/^gpt-4-1(?:-mini|-nano)?$/, 32_768],
   [/^claude-(?:sonnet-4-0|(?:haiku|sonnet|opus)-4-5)$/, 64_000],
   [/^gemini-(?:2-5|3|3-1|3-5)-(?:pro|flash|flash-lite)(?:-preview)?$/, 65_536],
-  [/^(?:o1|o3|o4-mini)(?:-mini|-pro|-deep-research)?$(?<!o1-mini)/, 100_000],
+  [/^(?:o[13](?:-pro)?|o[34]-mini|(?:o3|o4-mini)-deep-research)$/, 100_000],
   [/^gpt-5-pro$/, 272_000],
   [/^gpt-5(?:-[1-5])?(?:-mini|-nano|-pro|-codex)?$/, 128_000],
   [/^claude-(?:opus-4-[678]|sonnet-4-6|(?:opus|sonnet|fable)-5(?:-[15])?|haiku-5-5)$/, 128_000],

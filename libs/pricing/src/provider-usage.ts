@@ -8,7 +8,7 @@ import { checkCount, type Counts, fault, type Fields, isUsage, type Located, tal
 const FIELD = 'provider_usage';
 const MAX_DEPTH = 4;
 const MAX_ITERATIONS = 100;
-/** Unknown counts beyond these are summed under one name, so that a charge stays within its 32 resources. */
+/** Unknown counts beyond these are summed under one name, so that a charge stays small. */
 const MAX_UNKNOWN_COUNTS = 12;
 
 /** Where responses, stream events, batch results and libraries' results keep their usage, or the object that has it. */
@@ -72,8 +72,10 @@ function within(parents: readonly Located[], ...names: string[]): Located[] {
 
 /** The usage object, then the objects around it from the inside out. */
 function locate(object: Located, depth: number, isEmbedding = false): Located[] | undefined {
-  for (const inner of depth < MAX_DEPTH ? within([object], ...ENVELOPES) : []) {
-    const found = locate(inner, depth + 1, object.fields.object === 'list');
+  for (const name of depth < MAX_DEPTH ? ENVELOPES : []) {
+    const fields = object.fields[name];
+    const inner = isObject(fields) && { fields, path: `${object.path}.${name}` };
+    const found = inner && locate(inner, depth + 1, object.fields.object === 'list');
     if (found) return [...found, object];
   }
   return isUsage(object.fields, isEmbedding) ? [object] : undefined;
@@ -96,8 +98,11 @@ function readText(objects: readonly Located[], ...names: string[]): string | und
 
 /** An id that cannot be kept is no reason to refuse a charge. */
 function readId(objects: readonly Located[]): string | undefined {
-  const ids = objects.flatMap(({ fields }) => [fields.id, fields.responseId, fields.response_id, fields.request_id]);
-  return ids.find((id): id is string => typeof id === 'string' && text.safeParse(id).success);
+  for (const { fields } of objects) {
+    const id = fields.id ?? fields.responseId ?? fields.response_id ?? fields.request_id;
+    if (typeof id === 'string' && text.safeParse(id).success) return id;
+  }
+  return undefined;
 }
 
 function readServing(objects: readonly Located[], counted: string | undefined): Serving {
@@ -139,7 +144,7 @@ function withIterations(call: Reading, { fields: { iterations }, path }: Located
 
 /** Two sources that count one thing are not added: the greater is taken. */
 function raise(counts: Counts, floors: Usage): void {
-  for (const name in floors) counts[name] = Math.max(counts[name] ?? 0, Number(floors[name]));
+  for (const name in floors) counts[name] = Math.max(counts[name] ?? -Infinity, Number(floors[name]));
 }
 
 /** OpenAI's image tool uses a model of its own. Unless the response names it, its tokens are unknown counts. */
@@ -212,14 +217,14 @@ export function readProviderUsage(body: Fields, beside: Usage): Report {
   const report = readOriginal(objects, given) ?? given;
   const { readings } = report;
   const { counts } = readings[0];
-  for (const { fields } of objects) raise(counts, hostedToolCounts(fields));
+  for (const { fields } of objects) if (fields.output ?? fields.candidates) raise(counts, hostedToolCounts(fields));
   for (const tools of within(objects, 'tool_usage')) raise(counts, tally(tools).counts);
   raise(counts, beside);
   addImageTool(readings, objects);
   // An image that is billed by its tokens has no price of its own.
   if (total(readings, 'output_image_tokens') > 0) delete counts.generated_images;
   limitUnknownCounts(readings);
-  for (const name of new Set(readings.flatMap((reading) => Object.keys(reading.counts))))
-    checkCount(Math.abs(total(readings, name)), `${objects[0]!.path}.${name}`);
+  for (const name of new Set(readings.slice(1).flatMap((reading) => Object.keys(reading.counts))))
+    checkCount(total(readings, name), `${objects[0]!.path}.${name}`);
   return report;
 }

@@ -24,12 +24,14 @@ export interface Tally {
 }
 
 /** Real usage objects have under a hundred fields, with paths of under 90 characters. */
-const MAX_FIELDS = 1000;
+const MAX_FIELDS = 500;
 const MAX_PATH_LENGTH = 200;
 const MAX_NAME_LENGTH = 64;
 
 /** Read elsewhere, or the content of a response that has its counts at the top. */
 const NOT_COUNTS = new Set(['iterations', 'raw', 'image_gen', 'message', 'context', 'logprobs', 'embedding']);
+
+const ITEM_COUNTS = ['tokenCount', 'token_count', 'tokens', 'inputTokens', 'input_tokens', 'count'];
 
 export const fault = (field: string, message: string): Fault => invalid({ field, message });
 
@@ -39,19 +41,19 @@ export function checkCount(value: unknown, field: string, whole = true): number 
   throw fault(field, `must be a ${whole ? 'whole ' : ''}number from 0 to ${MAX_COUNT}`);
 }
 
-/** Each value with its path. A list of counts by modality or lifetime is read as an object with those names. */
-function* leaves(fields: Fields, prefix: string): Generator<[path: string, value: unknown]> {
+/** Visits each value with its path. A list of counts by modality or lifetime is read as an object with those names. */
+function walk(fields: Fields, prefix: string, visit: (path: string, value: unknown) => void): void {
   for (const name in fields) {
     const value = fields[name];
     if (value === null || value === undefined || NOT_COUNTS.has(name)) continue;
-    if (isObject(value)) yield* leaves(value, `${prefix}${name}.`);
-    else if (!Array.isArray(value)) yield [prefix + name, value];
+    if (isObject(value)) walk(value, `${prefix}${name}.`, visit);
+    else if (!Array.isArray(value)) visit(prefix + name, value);
     else {
       for (const item of value.filter(isObject)) {
         const label = item.modality ?? item.ttl ?? item.type;
-        const count = item.tokenCount ?? item.token_count ?? item.tokens ?? item.inputTokens ?? item.count;
-        if (typeof label === 'string' && (count ?? null) !== null) yield [`${prefix}${name}.${label}`, count];
-        else yield* leaves(item, `${prefix}${name}.`);
+        const count = item[ITEM_COUNTS.find((key) => (item[key] ?? null) !== null) ?? ''];
+        if (typeof label === 'string' && count !== undefined) visit(`${prefix}${name}.${label}`, count);
+        else walk(item, `${prefix}${name}.`, visit);
       }
     }
   }
@@ -67,13 +69,13 @@ function sort({ fields, path }: Located): { slots: Slots; counts: Counts } {
   const slots: Slots = {};
   const counts: Counts = {};
   let read = 0;
-  for (const [name, value] of leaves(fields, '')) {
+  walk(fields, '', (name, value) => {
     if (++read > MAX_FIELDS || name.length > MAX_PATH_LENGTH)
       throw fault(path, `must have at most ${MAX_FIELDS} fields, with paths of at most ${MAX_PATH_LENGTH} characters`);
     const slot = slotOf(name);
-    if (slot === 'free') continue;
-    if (slot === 'unknown') {
-      if (typeof value !== 'number' || value <= 0) continue;
+    if (slot === 'free') return;
+    if (slot === undefined) {
+      if (typeof value !== 'number' || value <= 0) return;
       const resource = unknownName(name);
       counts[resource] = Math.min((counts[resource] ?? 0) + Math.ceil(value), MAX_COUNT);
     } else if (slot.includes('cost')) {
@@ -85,7 +87,7 @@ function sort({ fields, path }: Located): { slots: Slots; counts: Counts } {
       if (slot.endsWith('_tokens')) counts[slot] = (counts[slot] ?? 0) + count;
       else slots[slot] = Math.max(slots[slot] ?? 0, count);
     }
-  }
+  });
   for (const resource of BILLED_RESOURCES) if (slots[resource] !== undefined) counts[resource] = slots[resource];
   return { slots, counts };
 }
@@ -112,7 +114,9 @@ function tokensOf(slots: Slots): Counts {
   let output = (slots.output ?? 0) + thoughts;
   const gap = (slots.total ?? 0) - input - output;
 
-  const namedApart = (prompt ?? slots.reads ?? slots.writes) === undefined;
+  const hasApart = (slots.reads_apart ?? slots.writes_apart) !== undefined;
+  const hasWithin = (slots.reads ?? slots.writes) !== undefined;
+  const namedApart = prompt === undefined && (!hasWithin || (hasApart && slots.total === undefined));
   const totalAddsCache = gap !== reasoning && (gap === cached || gap === cached + reasoning);
   if (namedApart || totalAddsCache || cached > input) input += cached;
   input = Math.max(input, (slots.uncached ?? 0) + cached);
@@ -135,21 +139,18 @@ function tokensOf(slots: Slots): Counts {
   };
 }
 
-const MEASURES: ReadonlySet<string> = new Set<Slot>([
-  'prompt',
-  'input',
-  'output',
-  'audio_seconds',
-  'input_document_pages',
-]);
+const MEASURES = new Set<Slot | undefined>(['prompt', 'input', 'output', 'audio_seconds', 'input_document_pages']);
 
 /** Whether an object is a usage object. Embeddings may report a total alone. */
 export function isUsage(fields: Fields, totalSuffices: boolean): boolean {
-  return Object.entries(fields).some(([name, value]) => {
-    if (value === null || value === undefined || name.length > MAX_PATH_LENGTH) return false;
-    const slot = slotOf(typeof value === 'object' ? `${name}.total` : name);
-    return MEASURES.has(slot) || (totalSuffices && slot === 'total');
-  });
+  return Object.keys(fields)
+    .slice(0, MAX_FIELDS)
+    .some((name) => {
+      const value = fields[name] ?? null;
+      if (value === null || name.length > MAX_PATH_LENGTH) return false;
+      const slot = slotOf(typeof value === 'object' ? `${name}.total` : name);
+      return MEASURES.has(slot) || (totalSuffices && slot === 'total');
+    });
 }
 
 /** Reads every number of a usage object. One that is not known is kept, as a resource named after its field. */

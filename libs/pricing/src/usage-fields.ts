@@ -61,13 +61,13 @@ const FIELDS: readonly (readonly [Slot, ...string[]])[] = [
   ['writes_5m', '.*ephemeral_5m_input_tokens', String.raw`cache_details\.5m`],
   ['writes_1h', '.*ephemeral_1h_input_tokens', String.raw`cache_details\.1h`],
   ['output', '(?:completion|output|total_output)_tokens', '(?:candidates|response|output|generation)_token_count'],
-  ['output', 'eval_count', String.raw`output_tokens\.total`],
+  ['output', 'eval_count', String.raw`output_tokens\.total`, String.raw`results\.token_count`],
   ['reasoning', String.raw`(?:${OUT}|output_tokens\.)?${TIER}(?:reasoning|thinking)${TOKENS}`],
   ['thoughts', 'thoughts_token_count', 'total_thought_tokens'],
   ['citations', 'citation_tokens'],
   ['total', 'total_tokens', 'total_token_count'],
   ['input_audio_tokens', `(?:${IN}|input_)audio${TOKENS}`],
-  ['input_image_tokens', `${IN}(?:image|document)${TOKENS}`],
+  ['input_image_tokens', `${IN}(?:image|document)${TOKENS}`, 'prompt_image_tokens'],
   ['input_video_tokens', `${IN}video${TOKENS}`],
   ['output_audio_tokens', `(?:${OUT}|output_)audio${TOKENS}`],
   ['output_image_tokens', `${OUT}(?:image|document)${TOKENS}`],
@@ -81,7 +81,7 @@ const FIELDS: readonly (readonly [Slot, ...string[]])[] = [
   ['audio_seconds', '(?:(?:billable|prompt)_audio_)?seconds'],
   ['input_document_pages', 'pages_processed'],
   ['input_text_messages', 'input_text_messages'],
-  ['cost', 'cost', String.raw`cost\.total_cost`, 'estimated_cost'],
+  ['cost', '(?:total_)?cost(?:_usd)?', String.raw`cost\.total_cost`, 'estimated_cost'],
   ['cost_ticks', 'cost_in_usd_ticks'],
   ['upstream_cost', String.raw`cost_details\.upstream_inference_cost`],
   ['flex', `(?:${IN}|${OUT})flex`],
@@ -96,20 +96,31 @@ const FIELDS: readonly (readonly [Slot, ...string[]])[] = [
     String.raw`context_details\..*`,
   ],
   ['free', 'requests?(?:_count)?', 'tool_calls', 'doc_size_bytes', 'index', 'created(?:_at)?'],
+  ['free', 'prompt_text_tokens', String.raw`${IN}messages\..*`],
   // Parts of a stated cost, and measures of speed.
-  ['free', '(?:.*[._])?costs?(?:[._].*)?', '(?:.*[._])?(?:time|duration|latency|ms|per_sec(?:ond)?)(?:[._].*)?'],
+  [
+    'free',
+    String.raw`cost(?:_details)?\..*`,
+    '(?:market|gateway)_cost',
+    String.raw`pydantic_ai_gateway\.cost_estimate`,
+  ],
+  ['free', '(?:queue|prompt|completion|total|start|end)_time', '(?:total|load|prompt_eval|eval)_duration'],
+  ['free', '.*(?:latency|_per_sec).*', 'time_to_first_token.*', 'acceptance_rate'],
 ];
 
-const PATTERNS = FIELDS.map(([slot, ...paths]) => ({ slot, pattern: new RegExp(`^(?:${paths.join('|')})$`) }));
+/** One group for each row. */
+const PATTERN = new RegExp(`^(?:${FIELDS.map(([, ...paths]) => `(${paths.join('|')})`).join('|')})$`);
 
 export const snakeCase = (path: string): string => path.replace(/(?<=[a-z\d])[A-Z]/g, '_$&').toLowerCase();
 
-function findSlot(path: string): Slot | 'unknown' {
-  const snake = snakeCase(path);
-  return PATTERNS.find(({ pattern }) => pattern.test(path) || pattern.test(snake))?.slot ?? 'unknown';
+const slots = new LRUCache<string, Slot>({ max: 2000 });
+
+/** The slot of a field, given its path within the usage object. Undefined for a field that is not known. */
+export function slotOf(path: string): Slot | undefined {
+  const known = slots.get(path);
+  if (known) return known;
+  const groups = (PATTERN.exec(path) ?? PATTERN.exec(snakeCase(path)))?.slice(1);
+  const slot = groups && FIELDS[groups.findIndex(Boolean)]![0];
+  if (slot) slots.set(path, slot);
+  return slot;
 }
-
-const slots = new LRUCache<string, Slot | 'unknown'>({ max: 2000, memoMethod: findSlot });
-
-/** The slot of a field, given its path within the usage object. */
-export const slotOf = (path: string): Slot | 'unknown' => slots.memo(path);

@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { priceList } from '#contracts/price-list';
 import { BUNDLED } from '#pricing/catalog';
 import { createPrices } from '#pricing/price-list';
+import { PROVIDER_FEES } from '#pricing/provider-facts';
 
 const NOW = Date.parse('2027-01-04T12:00:00Z');
 const prices = createPrices({});
@@ -23,7 +24,7 @@ test('every listed model costs what the library says, at each size and service t
             cache_read_tokens: 700,
             cache_write_tokens: 300,
             output_tokens: 500,
-            web_searches: provider === 'openai' ? 0 : 1,
+            web_searches: PROVIDER_FEES.has(provider) ? 0 : 1,
           };
           const priceContext = tier && (tier === 'batch' ? { processing: tier } : { service_tier: tier });
           const expected = calcPrice(usage, model, { providerId: provider, timestamp: new Date(NOW), priceContext });

@@ -267,7 +267,7 @@ test('the examples in the manual cost what it says', () => {
   const manual = readPage('docs/prices.md');
   const prices = pricesOf(parseYaml(codeBlocks(manual, 'yaml')[0]));
   const rows = [...manual.matchAll(/^\| `(\{.*\})` +\| `(\{.*\})` +\| ([\d.]+) +\|$/gm)];
-  expect(rows).toHaveLength(5);
+  expect(rows).toHaveLength(6);
   for (const [, attributes, usage, expected] of rows)
     expect(cost(prices, parseYaml(attributes), parseYaml(usage))).toBe(expected);
 });

@@ -188,7 +188,7 @@ test.each([
   [{ ...chat, total_tokens: '9' }, '.total_tokens'],
   [{ ...gemini, thoughtsTokenCount: '448' }, '.thoughtsTokenCount'],
   [{ ...gemini, promptTokensDetails: [{ modality: 'AUDIO', tokenCount: -1 }] }, '.promptTokensDetails.AUDIO'],
-  [{ ...chat, details: Object.fromEntries(Array.from({ length: 1001 }, (_, index) => [index, 0])) }, ''],
+  [{ ...chat, details: Object.fromEntries(Array.from({ length: 501 }, (_, index) => [index, 0])) }, ''],
   [{ model: 'a\nb', usage: chat }, '.model'],
   [{ model: 5, usage: chat }, '.model'],
   [{ ...responses, iterations: [null] }, '.iterations'],

@@ -2,7 +2,7 @@ import { Controller, Inject, Req } from '@nestjs/common';
 import { z } from 'zod';
 import { eventData, type EventList, eventList, type EventType } from '#contracts/events';
 import { parse } from '#contracts/problem';
-import { id } from '#contracts/text';
+import { id, text } from '#contracts/text';
 import { tenantFilter } from '#domain/policy/caller';
 import { EventService } from '#ledger/events';
 import { jsonOf } from '../http/body.js';
@@ -15,6 +15,7 @@ const query = z.strictObject({
   limit: z.coerce.number().int().min(1).max(MAX_PAGE).default(100),
   tenant_id: id.optional(),
   operation_id: id.optional().describe("One operation's timeline"),
+  provider_request_id: text.optional().describe("The charges with this id, the provider's for a request or a response"),
   type: z.enum(Object.keys(eventData) as [EventType]).optional(),
 });
 
@@ -42,9 +43,19 @@ export class EventsController {
     summary: 'Read the log in order',
   })
   list(@Req() { caller, query: given, socket }: Call): Promise<EventList> {
-    const { after, limit, tenant_id: named, operation_id: operationId, type } = parse(query, given);
+    const {
+      after,
+      limit,
+      tenant_id: named,
+      operation_id: operationId,
+      type,
+      provider_request_id: providerRequestId,
+    } = parse(query, given);
     const visible = { tenantId: tenantFilter(caller, named), attributes: caller.pin };
-    return this.events.list({ after, limit, operationId, types: type && [type], ...visible }, () => socket.destroyed);
+    return this.events.list(
+      { after, limit, operationId, providerRequestId, types: type && [type], ...visible },
+      () => socket.destroyed,
+    );
   }
 
   @Endpoint({

@@ -43,14 +43,22 @@ export function addEvents(program: Command): void {
     .option('--limit <number>', 'how many to read at once', wholeNumber(1, 10_000), 100)
     .option('--tenant <id>', "only this tenant's", single)
     .option('--operation <id>', "one operation's timeline", single)
+    .option('--provider-request <id>', "the charges with this id, the provider's for a request or a response", single)
     .option('--type <type>', 'only this type, such as ThresholdCrossed', single)
     .option('--follow', 'keep printing events as they come; with --json, one to a line')
     .action(async (options) => {
-      const { limit, tenant, operation, type } = options;
+      const { limit, tenant, operation, providerRequest, type } = options;
       const service = new Service(options);
       const page = (after: number): Promise<EventList> =>
         service.call('GET', '/v1/events', {
-          query: { after, limit, tenant_id: tenant, operation_id: operation, type },
+          query: {
+            after,
+            limit,
+            tenant_id: tenant,
+            operation_id: operation,
+            provider_request_id: providerRequest,
+            type,
+          },
         });
       if (!options.follow) {
         const answer = await page(options.after);

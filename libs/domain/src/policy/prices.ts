@@ -10,7 +10,7 @@ export interface Origin {
 }
 
 /** Entries of a newer price list. */
-export interface PriceUpdate extends Origin {
+export interface PriceUpdate extends Required<Origin> {
   readonly providers: readonly ListedProvider[];
 }
 

@@ -2,7 +2,6 @@ import type { Bill } from '#contracts/finance';
 import { type Fault, invalid } from '#contracts/problem';
 import type { Prices } from '#domain/policy/prices';
 import { providerId } from '#domain/policy/provider-id';
-import { modelKey } from '../bills/model-names.js';
 import type { LedgerSpend } from './ledger-spend.js';
 import { type Comparison, CLASSES, costOf, countOf, inAllClasses } from './comparison.js';
 
@@ -34,6 +33,7 @@ function providerFinder(
   ledgerSpend: LedgerSpend,
   prices: Prices,
 ): (model: string | undefined) => string | undefined {
+  const { modelKey } = ledgerSpend;
   const inLedger = new Map<string, Set<string>>();
   for (const [key, lines] of Map.groupBy(ledgerSpend.booked, ({ model }) => modelKey(model)))
     inLedger.set(key, new Set(lines.flatMap(({ provider }) => (provider ? providerId(provider) : []))));
@@ -63,7 +63,7 @@ function totalsOf(bill: Bill, scope: Scope, ledgerSpend: LedgerSpend, prices: Pr
     .filter(({ provider = chosen }) => !chooses || provider === chosen)
     .map((total) => {
       const model = isOfOneModel ? scope.model : total.model;
-      return { ...total, model, key: modelKey(model), provider: chosen ?? total.provider ?? find(model) };
+      return { ...total, model, key: ledgerSpend.modelKey(model), provider: chosen ?? total.provider ?? find(model) };
     });
 }
 

@@ -9,7 +9,7 @@ import type { LedgerSpend } from './ledger-spend.js';
 import { type Account, type Booked, type Comparison, costOf, hasTokens } from './comparison.js';
 import type { BillCoverage, Scope, Total } from './bill-coverage.js';
 import { compareLateCharges } from './late-charges.js';
-import { modelKey, productOf } from '../bills/model-names.js';
+import { productOf } from '../bills/model-names.js';
 import { abs } from '../shares.js';
 
 /** What Earmark's own FOCUS export calls a provider that the books do not name. */
@@ -68,6 +68,7 @@ export function buildComparisons(
   ledgerSpend: LedgerSpend,
   scope: Scope,
 ): Comparison[] {
+  const { modelKey } = ledgerSpend;
   const isWanted = ({ model }: { model?: string | undefined }): boolean =>
     !scope.model || modelKey(model) === modelKey(scope.model);
   const products = new Map(

@@ -2,7 +2,6 @@ import { UNATTRIBUTED } from '#contracts/finance';
 import { parseMoney } from '#contracts/money';
 import { SEPARATOR } from '#contracts/text';
 import { providerId } from '#domain/policy/provider-id';
-import { modelKey } from '../bills/model-names.js';
 import type { LedgerSpend } from './ledger-spend.js';
 import { type Account, type Comparison, type Part, costOf } from './comparison.js';
 import type { Total } from './bill-coverage.js';
@@ -13,6 +12,7 @@ import { share } from '../shares.js';
  * once, on top of the day's own bill, whichever bill is applied first.
  */
 export function compareLateCharges(totals: readonly Total[], ledgerSpend: LedgerSpend): Comparison[] {
+  const { modelKey } = ledgerSpend;
   const booked = Map.groupBy(ledgerSpend.booked, ({ day }) => day);
   const posted = Map.groupBy(ledgerSpend.posted, ({ day }) => day);
   const comparisons = new Map<string, Comparison>();

@@ -11,6 +11,7 @@ import type { Ledger } from '#ledger/ledger';
 import { querySpend } from '#ledger/spend/spend';
 import { readAdjustments } from '#postgres/adjustments';
 import { addTokens } from '../bills/bill-entry.js';
+import { modelKey } from '../bills/model-names.js';
 import {
   type Account,
   type Booked,
@@ -31,6 +32,8 @@ export interface LedgerSpend {
   /** Adjustments, by day, from runs with a wider or overlapping `match`. An unknown part of them is for this spend. */
   readonly shared: Map<string, Posted[]>;
   readonly position: number;
+  /** As `modelKey`, but a deployment has the key of the model that the policy says it stands for. */
+  readonly modelKey: (model?: string) => string;
 }
 
 const keyOf = (day: string, { tenantId, model, provider }: Account): string =>
@@ -115,5 +118,11 @@ export async function readLedgerSpend(
     line.listed = listValue(prices, line.tokens, { model: line.model, provider: line.provider }, line.day);
     line.listed = scaledDown(line);
   }
-  return { booked: lines, posted, shared: Map.groupBy(shared, ({ day }) => day), position };
+  return {
+    booked: lines,
+    posted,
+    shared: Map.groupBy(shared, ({ day }) => day),
+    position,
+    modelKey: (model) => modelKey((model && prices.describe(model, period.startMs)?.sameAs) ?? model),
+  };
 }

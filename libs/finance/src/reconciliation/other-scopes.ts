@@ -1,11 +1,13 @@
 import { Fault } from '#contracts/problem';
 import { providerId } from '#domain/policy/provider-id';
-import { modelKey } from '../bills/model-names.js';
 import type { LedgerSpend } from './ledger-spend.js';
 import { CLASSES, type Comparison, costOf, countOf } from './comparison.js';
 
 /** Throws if a run with a wider `match` adjusted this day: the part that belongs to the matched spend is unknown. */
-export function requireOwnScope({ day, key, provider, correction }: Comparison, { shared }: LedgerSpend): void {
+export function requireOwnScope(
+  { day, key, provider, correction }: Comparison,
+  { shared, modelKey }: LedgerSpend,
+): void {
   const parts = (shared.get(day) ?? []).filter(
     (part) =>
       part.trace.corrected_in === correction?.month &&
