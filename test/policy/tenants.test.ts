@@ -1,9 +1,12 @@
+import { randomUUID } from 'node:crypto';
 import { expect, test } from 'vitest';
+import { FIRST_POLICY } from '#domain/policy/default-policy';
 import { cli } from '../support/cli.js';
 import { api, fakeClock, testNode } from '../support/node.js';
-import { as, budget } from '../support/scene.js';
+import { as, budget, inTurn } from '../support/scene.js';
 
-const node = await testNode({ clock: fakeClock(), role: 'api' });
+const clock = fakeClock();
+const node = await testNode({ clock, role: 'api' });
 const tenant = (tenant_id) => api(node.url, node.key, { tenant_id });
 
 test('on a new ledger, a tenant that settles 150,000 is refused alone, and the platform gets an alert', async () => {
@@ -15,18 +18,6 @@ test('on a new ledger, a tenant that settles 150,000 is refused alone, and the p
   expect(await node.events({ type: 'ThresholdCrossed' })).toMatchObject([
     { tenant_id: null, data: { rule_id: 'default-platform-spend', action: 'warn' } },
   ]);
-});
-
-test("a tenant's holds and requests take nothing from another's default ceilings", async () => {
-  const commands = Array.from({ length: 1000 }, (_, index) => ({
-    command: 'reserve',
-    ...as(`${index}`),
-    estimate: {},
-  }));
-  await node.post('/v1/batch', { tenant_id: 'busy', commands });
-  const left = async (tenant_id) => (await tenant(tenant_id).balances()).slice(1, 3).map(({ remaining }) => remaining);
-  expect(await left('busy')).toEqual(['49000', '99000']);
-  expect(await left('idle')).toEqual(['50000', '100000']);
 });
 
 test('a grant on a rule that all tenants share names no tenant; one on a rule that counts each serves only its own', async () => {
@@ -54,3 +45,18 @@ test('a grant on a rule that all tenants share names no tenant; one on a rule th
     ['15', '10'],
   ]);
 });
+
+test('a tenant that uses up its default rate, and opens 100,000 free holds, is refused alone', async () => {
+  await node.setPolicy(FIRST_POLICY);
+  const reserve = () => ({ command: 'reserve', operation_id: randomUUID(), estimate: {} });
+  const openHalf = () =>
+    inTurn(50, () => node.post('/v1/batch', { tenant_id: 'busy', commands: Array.from({ length: 1000 }, reserve) }));
+  await openHalf();
+  expect((await tenant('busy').reserve(0)).body).toMatchObject({ decision: 'DEFER', rule_id: 'default-rate' });
+  expect((await tenant('idle').reserve(1)).status).toBe(201);
+  clock.advance(1000);
+  await openHalf();
+  clock.advance(1000);
+  expect((await tenant('busy').reserve(0)).body).toMatchObject({ decision: 'DEFER', rule_id: 'default-concurrency' });
+  expect((await tenant('idle').reserve(1)).status).toBe(201);
+}, 180_000);

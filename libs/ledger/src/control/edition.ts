@@ -2,8 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import type { PolicyService } from './policy-changes.js';
 
-/** A node starts after this long, and a longer log is counted while it serves under the rules that the ledger had. */
-const START_WAIT_MS = 10_000;
+/** It outlasts the lock of a node that was killed. A longer log is counted while the node serves under the earlier rules. */
+const START_WAIT_MS = 15_000;
 const RETRY_MS = 2000;
 
 async function keepTrying(policies: PolicyService, logger: Logger, closing: AbortSignal): Promise<void> {
