@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { fairLevel, Lines, Shares } from '#domain/shares';
 import { EventLoop } from '#ledger/scheduling/event-loop';

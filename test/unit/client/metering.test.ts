@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { getEncoding } from 'js-tiktoken';
 import { expect, test } from 'vitest';
 import { estimateTokens, promptTokens } from '#client/prompt-size';

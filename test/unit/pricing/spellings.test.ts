@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { Fault } from '#contracts/problem';
 import { usage as usageSchema } from '#contracts/usage';
