@@ -10,7 +10,7 @@ import { compilePatterns } from '#domain/policy/pattern';
 import { compileTenant } from '#domain/policy/tenant';
 import { compileWindow } from '#domain/limits/window';
 
-const holds = (property: fc.IProperty<any>, numRuns = 2000) => fc.assert(property, { seed: 7, numRuns });
+const holds = (property: fc.Property<any>, numRuns = 2000) => fc.assert(property, { seed: 7, numRuns });
 const madeOf = (parts: Iterable<string>, maxLength = 12) => fc.string({ unit: fc.constantFrom(...parts), maxLength });
 const read = (text) => readPolicyText(policy, text);
 
@@ -25,8 +25,8 @@ function errorsIn(text) {
 }
 
 describe('amounts', () => {
-  test('every amount survives writing and reading, in one spelling', () => {
-    holds(
+  test('every amount survives writing and reading, in one spelling', async () => {
+    await holds(
       fc.property(fc.bigInt(0n, 10n ** 24n), (amount) => {
         const text = formatMoney(amount);
         expect(text).toMatch(/^(0|[1-9]\d*)(\.\d{0,11}[1-9])?$/);
@@ -35,8 +35,8 @@ describe('amounts', () => {
     );
   });
 
-  test('text is refused unless it is a plain decimal, and is never rounded', () => {
-    holds(
+  test('text is refused unless it is a plain decimal, and is never rounded', async () => {
+    await holds(
       fc.property(madeOf('0000123456789999..-+e, $x', 16), (text) => {
         const { success, data } = decimal.safeParse(text);
         const isPlain = /^(\d+(\.\d{1,12}0*)?|-0+(\.0+)?)$/.test(text) && Number(text) <= 1e12;
@@ -46,8 +46,8 @@ describe('amounts', () => {
     );
   });
 
-  test('a number is rounded to 12 places, or refused', () => {
-    holds(
+  test('a number is rounded to 12 places, or refused', async () => {
+    await holds(
       fc.property(fc.oneof(fc.double(), fc.double({ min: 1e-14, max: 1e13 })), (number) => {
         const { success, data } = decimal.safeParse(number);
         expect(success).toBe(number >= 0 && number <= 1e12);
@@ -58,8 +58,8 @@ describe('amounts', () => {
 });
 
 describe('patterns', () => {
-  test('only * is special', () => {
-    holds(
+  test('only * is special', async () => {
+    await holds(
       fc.property(madeOf('aab**.?', 6), madeOf('aab.?', 6), (pattern, value) => {
         const oracle = new RegExp(`^${pattern.replace(/[.?]/g, '\\$&').replaceAll('*', '.*')}$`);
         expect(compilePatterns([pattern])(value)).toBe(oracle.test(value));
@@ -74,12 +74,12 @@ describe('patterns', () => {
 });
 
 describe('windows', () => {
-  test('any spelling is refused by its field, or gives a window that has a length', () => {
+  test('any spelling is refused by its field, or gives a window that has a length', async () => {
     const spelling = madeOf(
       ['rolling ', 'rolling ', 'day', '0', '1', '24', '999999', 'ms', 's', 'm', 'h', 'd', ' ', '.', '-'],
       4,
     );
-    holds(
+    await holds(
       fc.property(fc.constantFrom('rate', 'budget'), spelling, (kind, window) => {
         const { data, error } = policy.safeParse({ platform: { rules: [{ id: 'a', kind, limit: 1, window }] } });
         if (error) return void expect(error.issues.map(({ path }) => path.at(-1))).toEqual(['window']);
@@ -90,7 +90,7 @@ describe('windows', () => {
     );
   });
 
-  test('calendar periods leave no gap and no overlap, in zones that skip or repeat midnight too', () => {
+  test('calendar periods leave no gap and no overlap, in zones that skip or repeat midnight too', async () => {
     const zone = fc.constantFrom(
       'America/Santiago',
       'America/Havana',
@@ -101,7 +101,7 @@ describe('windows', () => {
     );
     const unit = fc.constantFrom('hour', 'day', 'week', 'month');
     const time = fc.integer({ min: Date.UTC(2024, 0), max: Date.UTC(2030, 0) });
-    holds(
+    await holds(
       fc.property(zone, unit, fc.integer({ min: 1, max: 31 }), time, (timeZone, spelling, day, timeMs) => {
         const window = compileWindow(spelling, timeZone, spelling === 'month' ? day : 1);
         const { startMs, endMs } = window.periodAt(timeMs);
@@ -163,12 +163,12 @@ describe('policy text', () => {
     expect(() => readPolicyText(policy, json.replace('month', 'moon'), 10)).toThrow(/^tenants.acme.rules.0.window/);
   });
 
-  test('any damage to a file gives a policy or errors, never a crash', () => {
+  test('any damage to a file gives a policy or errors, never a crash', async () => {
     const junk = madeOf(
       [...'{}[]:,-&*!|>"\'#%?\n\t a0', '<<: ', '!!set ', '!!binary ', '---\n', 'null', '*a', '&a '],
       5,
     );
-    holds(
+    await holds(
       fc.property(fc.nat(clean.length), fc.nat(20), junk, (at, cut, inserted) => {
         for (const { message } of errorsIn(clean.slice(0, at) + inserted + clean.slice(at + cut)))
           expect(message).not.toMatch(/^$|Cannot read|is not a function/);

@@ -20,7 +20,7 @@ test('those that hold the most give way first', () => {
   expect(fairLevel([5, 15], 100)).toBe(Infinity);
 });
 
-test("lines lose nothing, keep each party's order, and serve every party before any gets far ahead", () => {
+test("lines lose nothing, keep each party's order, and serve every party before any gets far ahead", async () => {
   const property = fc.property(
     fc.array(fc.nat(40), { maxLength: 6 }),
     fc.integer({ min: 6, max: 30 }),
@@ -40,7 +40,7 @@ test("lines lose nothing, keep each party's order, and serve every party before 
       expect(served).toEqual(sizes);
     },
   );
-  fc.assert(property, { seed: 1 });
+  await fc.assert(property, { seed: 1 });
 });
 
 test("a party's small request is handled at once, while another's many and large ones wait their turns", async () => {

@@ -52,7 +52,7 @@ test('calls that cost nothing are told from those that spend', () => {
   expect([...free, ...paid].filter(spends)).toEqual(paid);
 });
 
-test('usage is read wherever the bytes are split, and text that looks like usage is not', () => {
+test('usage is read wherever the bytes are split, and text that looks like usage is not', async () => {
   const usage = { prompt_tokens: 7, completion_tokens: 2, something_new: { kept: true } };
   const choices = [{ delta: { content: 'é🌍 "usage": {"prompt_tokens": 0}' }, usage: 'not this' }];
   const text = `data: ${JSON.stringify({ choices })}\n\n`;
@@ -65,7 +65,7 @@ test('usage is read wherever the bytes are split, and text that looks like usage
     expect(meter.report()).toEqual({ outcome: 'complete', provider_usage: { model: 'm', usage } });
     return Buffer.concat(passed).toString();
   };
-  fc.assert(
+  await fc.assert(
     fc.property(fc.integer({ min: 1, max: 80 }), (size) => {
       expect(feed(new JsonMeter(), plain, size)).toBe(plain);
       expect(feed(new EventMeter(false), stream, size)).toBe(stream);

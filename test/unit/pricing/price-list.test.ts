@@ -93,7 +93,7 @@ describe('estimates', () => {
     expect(estimate({ cache_write_1h_tokens: 1000 })).toBe(parseMoney('0.006'));
   });
 
-  test('are never below the charge for the same counts', () => {
+  test('are never below the charge for the same counts', async () => {
     const rate = fc.nat(1e9).map((n) => n / 1e8);
     const count = fc.nat(100_000);
     const rates = fc.record(
@@ -126,7 +126,7 @@ describe('estimates', () => {
         );
       },
     );
-    fc.assert(property, { seed: 3, numRuns: 300 });
+    await fc.assert(property, { seed: 3, numRuns: 300 });
   });
 });
 

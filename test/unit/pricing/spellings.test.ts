@@ -218,7 +218,7 @@ test('any number of unknown counts keeps their sum, in a charge of valid size', 
   expect(usageSchema.parse(usage)).toMatchObject({ cost: '1.25', 'provider:others': 88 });
 });
 
-test('any body is refused with its field, or gives valid usage', () => {
+test('any body is refused with its field, or gives valid usage', async () => {
   const names = ['usage', 'raw', 'prompt_tokens', 'input_tokens', 'output_tokens', 'total_tokens', 'cached_tokens'];
   const more = ['cache_read_input_tokens', 'cache_creation', 'ephemeral_1h_input_tokens', 'cost', 'seconds', 'total'];
   const around = ['output', 'candidates', 'tool_usage', 'image_gen', 'tools', 'iterations', 'model', 'speed', 'id'];
@@ -233,5 +233,5 @@ test('any body is refused with its field, or gives valid usage', () => {
     }
     expect(usageSchema.parse(usage)).toEqual(usage);
   });
-  fc.assert(property, { seed: 12, numRuns: 3000 });
+  await fc.assert(property, { seed: 12, numRuns: 3000 });
 });
