@@ -8,6 +8,7 @@ import { type Caller, sees } from '#domain/policy/caller';
 import type { Queryable } from '#postgres/database';
 import { scanStreams } from '#postgres/read-events';
 import type { Log } from './log.js';
+import type { Asker, Reads } from './scheduling/reads.js';
 import type { Result } from './scheduling/request.js';
 import type { Writer } from './write/writer.js';
 
@@ -16,7 +17,7 @@ export class CommandService {
   constructor(
     private readonly writer: Writer,
     private readonly log: Log,
-    private readonly database: Queryable,
+    private readonly reads: Reads,
   ) {}
 
   /** How many commands are accepted and not yet answered. */
@@ -35,11 +36,24 @@ export class CommandService {
   }
 
   /** With as many of its events after the position `after` as an answer holds. */
-  async reservation(tenantId: string, operationId: string, caller?: Caller, after = 0): Promise<ReservationDetail> {
+  reservation(asker: Asker, tenantId: string, operationId: string, after = 0): Promise<ReservationDetail> {
+    const advice = 'Read its events from /v1/events with operation_id, a page at a time.';
+    return this.reads.query(asker, advice, (snapshot) =>
+      this.detail(snapshot, asker.caller, tenantId, operationId, after),
+    );
+  }
+
+  private async detail(
+    database: Queryable,
+    caller: Caller,
+    tenantId: string,
+    operationId: string,
+    after: number,
+  ): Promise<ReservationDetail> {
     let stream: Stream | undefined;
     let events: StoredEvent[] = [];
     let bytes = 0;
-    for await (const page of scanStreams(this.database, [{ tenantId, operationId, version: 0 }])) {
+    for await (const page of scanStreams(database, [{ tenantId, operationId, version: 0 }])) {
       stream = page.events.reduce(evolve, stream);
       if (bytes >= MAX_LIST_BYTES) continue;
       events = events.concat(page.events.filter(({ position }) => position > after));

@@ -85,7 +85,7 @@ export class Ledger {
     const inTurns = (tenantId: string): Queryable => this.reads.inTurns(tenantId, quickReads);
     const parts = { log: this.log, database: pool(LANES), inTurns, redis: this.redis, signals: this.signals };
     this.writer = new Writer(parts, queueLimits, logger);
-    this.commands = new CommandService(this.writer, this.log, this.database);
+    this.commands = new CommandService(this.writer, this.log, this.reads);
     this.keyUses = new KeyUses(this.database, this.clock, logger);
     this.keys = new KeyService(this.log, this.keyUses);
     this.grants = new GrantService(this.log);

@@ -9,6 +9,7 @@ import { id } from '#contracts/text';
 import { CommandService } from '#ledger/commands';
 import { jsonOf } from '../http/body.js';
 import { type Call, Endpoint } from '../http/endpoint.js';
+import { askerOf } from '../http/party.js';
 import { answerOf, send } from '../http/reply.js';
 import { tenantNamed, tenantQuery } from '../http/tenant.js';
 import { commandOf, goneOf } from './command.js';
@@ -111,7 +112,7 @@ export class ReservationsController {
   })
   get(@Req() call: Call): Promise<ReservationDetail> {
     const { after } = parse(detailQuery, call.query);
-    return this.commands.reservation(tenantNamed(call), parse(path, call.params).operation_id, call.caller, after);
+    return this.commands.reservation(askerOf(call), tenantNamed(call), parse(path, call.params).operation_id, after);
   }
 
   private async run(call: Call, reply: FastifyReply, name: keyof typeof BODIES): Promise<void> {
