@@ -37,9 +37,9 @@ function startOfList(body: Buffer, field: string | undefined): number | undefine
 
 /**
  * Reads a batch: a body that is a list, or has one in `field`. The limits on JSON count for each item by itself, and a
- * large body is only cut into items, so that nothing has to parse all of it at once.
+ * large body is only cut into items, so that nothing has to parse all of it at once. It yields after each cut.
  */
-export function readJsonList(body: Buffer = Buffer.of(), maxItems: number, field?: string): JsonList {
+export function* readJsonList(body: Buffer = Buffer.of(), maxItems: number, field?: string): Generator<void, JsonList> {
   const tooMany = (): Error => invalid({ field: field ?? '', message: `must have at most ${maxItems} items` });
   const isSmall = body.length <= WHOLE_BYTES && !excessOf(body, REQUEST_JSON);
   const start = isSmall ? undefined : startOfList(body, field);
@@ -56,6 +56,7 @@ export function readJsonList(body: Buffer = Buffer.of(), maxItems: number, field
     if (items.length === maxItems) throw tooMany();
     const item = body.subarray(end + 1, (end = endOfValue(body, end + 1)));
     items.push(() => readJson(item));
+    yield;
   } while (body[end] === COMMA);
   return { outer: readJson(Buffer.concat([body.subarray(0, start), body.subarray(end)])), items };
 }

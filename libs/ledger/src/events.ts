@@ -1,13 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type EventList, MAX_LIST_BYTES, publish, type PublishedEvent } from '#contracts/events';
 import { invalid } from '#contracts/problem';
-import { type EventFilter, readEvents, readLedgerState } from '#postgres/read-events';
+import type { Queryable } from '#postgres/database';
+import { type EventFilter, readEvents } from '#postgres/read-events';
 import { nextRange } from '#postgres/tenant-ranges';
 import { moveReader, type ReaderPosition, readerPositions } from '#postgres/readers';
 import { readUsageTopics, type UsageTopic } from '#postgres/usage-topics';
 import { exportEvents } from './archive/event-export.js';
 import type { Ledger } from './ledger.js';
 import { RELAY } from './projections/relay.js';
+import type { Asker } from './scheduling/reads.js';
+
+type Search = Omit<EventFilter, 'to'> & { limit: number };
 
 /** A little longer than a page of an export takes to make. */
 const EXPORT_PAUSE_MS = 6;
@@ -19,9 +23,13 @@ const SEARCH_MS = 10_000;
 export class EventService {
   constructor(private readonly ledger: Ledger) {}
 
-  /** Searches in short queries, between which others get the connection. `gone` says whether the caller has left. */
-  async list(filter: Omit<EventFilter, 'to'> & { limit: number }, gone: () => boolean): Promise<EventList> {
-    const { database } = this.ledger;
+  list(asker: Asker, filter: Search): Promise<EventList> {
+    const advice = 'Start at a later position with after, or give an operation_id.';
+    return this.ledger.reads.query(asker, advice, (snapshot) => this.search(snapshot, filter));
+  }
+
+  /** Searches in short queries, and answers with what it has once that is large or has taken long. */
+  private async search(database: Queryable, filter: Search): Promise<EventList> {
     const untilMs = performance.now() + SEARCH_MS;
     let events: PublishedEvent[] = [];
     let bytes = 0;
@@ -35,8 +43,7 @@ export class EventService {
       after = page.position;
       bytes += page.bytes;
       const full = events.length === filter.limit || bytes >= MAX_LIST_BYTES;
-      if (after === head || full || gone() || performance.now() > untilMs)
-        return { events, next: after, more: after < head };
+      if (after === head || full || performance.now() > untilMs) return { events, next: after, more: after < head };
     }
   }
 
@@ -50,11 +57,12 @@ export class EventService {
 
   /** The log's last position. */
   async head(): Promise<number> {
-    return (await readLedgerState(this.ledger.database)).head;
+    return (await this.ledger.log.sync()).head;
   }
 
-  readers(): Promise<ReaderPosition[]> {
-    return readerPositions(this.ledger.database);
+  /** With the party of the caller who asks, if one does. */
+  readers(party?: string): Promise<ReaderPosition[]> {
+    return this.ledger.reads.lookUp(party, () => readerPositions(this.ledger.database));
   }
 
   /** What the workers last found on Kafka. */

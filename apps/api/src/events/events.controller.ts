@@ -1,12 +1,16 @@
-import { Controller, Inject, Req } from '@nestjs/common';
+import { Controller, Inject, Req, Res } from '@nestjs/common';
+import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
-import { eventData, type EventList, eventList, type EventType } from '#contracts/events';
+import { eventData, eventList, type EventType } from '#contracts/events';
 import { parse } from '#contracts/problem';
 import { id, text } from '#contracts/text';
 import { tenantFilter } from '#domain/policy/caller';
 import { EventService } from '#ledger/events';
+import { EventLoop } from '#ledger/scheduling/event-loop';
 import { jsonOf } from '../http/body.js';
 import { type Call, Endpoint } from '../http/endpoint.js';
+import { jsonInTurns } from '../http/large-answer.js';
+import { askerOf, partyOf } from '../http/party.js';
 
 const MAX_PAGE = 10_000;
 
@@ -32,7 +36,10 @@ export type RelayProgress = z.infer<typeof progress>;
 
 @Controller()
 export class EventsController {
-  constructor(@Inject(EventService) private readonly events: EventService) {}
+  constructor(
+    @Inject(EventService) private readonly events: EventService,
+    @Inject(EventLoop) private readonly loop: EventLoop,
+  ) {}
 
   @Endpoint({
     method: 'GET',
@@ -42,20 +49,18 @@ export class EventsController {
     response: eventList,
     summary: 'Read the log in order',
   })
-  list(@Req() { caller, query: given, socket }: Call): Promise<EventList> {
-    const {
+  async list(@Req() call: Call, @Res({ passthrough: true }) reply: FastifyReply): Promise<Buffer> {
+    const { after, limit, type, ...named } = parse(query, call.query);
+    const page = await this.events.list(askerOf(call), {
       after,
       limit,
-      tenant_id: named,
-      operation_id: operationId,
-      type,
-      provider_request_id: providerRequestId,
-    } = parse(query, given);
-    const visible = { tenantId: tenantFilter(caller, named), attributes: caller.pin };
-    return this.events.list(
-      { after, limit, operationId, providerRequestId, types: type && [type], ...visible },
-      () => socket.destroyed,
-    );
+      types: type && [type],
+      operationId: named.operation_id,
+      providerRequestId: named.provider_request_id,
+      tenantId: tenantFilter(call.caller, named.tenant_id),
+      attributes: call.caller.pin,
+    });
+    return jsonInTurns(this.loop, reply, page);
   }
 
   @Endpoint({
@@ -65,8 +70,8 @@ export class EventsController {
     response: readers,
     summary: 'How far each reader of the log has got',
   })
-  async readers(): Promise<z.infer<typeof readers>> {
-    const found = await this.events.readers();
+  async readers(@Req() call: Call): Promise<z.infer<typeof readers>> {
+    const found = await this.events.readers(partyOf(call));
     const head = await this.events.head();
     return { head, readers: found.map(({ name, position }) => ({ name, position, lag: head - position })) };
   }

@@ -1,15 +1,19 @@
-import { Controller, Inject, Req } from '@nestjs/common';
+import { Controller, Inject, Req, Res } from '@nestjs/common';
+import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
 import { batchResult } from '#contracts/answers';
 import { batchBody, batchCommand, MAX_BATCH_COMMANDS } from '#contracts/commands';
 import { readJsonList } from '#contracts/json-list';
 import { Fault, invalid, parse } from '#contracts/problem';
 import { jsonSize } from '#domain/json-size';
+import { EventLoop } from '#ledger/scheduling/event-loop';
 import { inOrder } from '#ledger/scheduling/in-order';
-import type { Result } from '#ledger/scheduling/request';
+import { faultResult, type Result } from '#ledger/scheduling/request';
 import { CommandService } from '#ledger/commands';
 import { KeyService } from '#ledger/control/keys';
 import { type Call, Endpoint } from '../http/endpoint.js';
+import { jsonInTurns } from '../http/large-answer.js';
+import { partyOf } from '../http/party.js';
 import { type Answer, answerOf, faultAnswer } from '../http/reply.js';
 import { tenantQuery } from '../http/tenant.js';
 import { commandOf, goneOf } from './command.js';
@@ -25,13 +29,16 @@ const LEFT_OUT = faultAnswer(
   ),
 );
 
-function answersTo(results: Promise<Result>[]): Promise<Answer[]> {
+/** An answer up to this size is quicker to write whole, and holds nobody up. */
+const WHOLE_ANSWER_SIZE = 500_000;
+
+async function answersTo(results: Promise<Result>[]): Promise<{ results: Answer[]; size: number }> {
   let size = 0;
   const fitted = (result: Result): Answer => {
     const answer = answerOf(result);
     return (size += jsonSize(answer.body)) > MAX_ANSWER_SIZE ? LEFT_OUT : answer;
   };
-  return Promise.all(results.map((result) => result.then(fitted)));
+  return { results: await Promise.all(results.map((result) => result.then(fitted))), size };
 }
 
 @Controller()
@@ -39,6 +46,7 @@ export class BatchController {
   constructor(
     @Inject(CommandService) private readonly commands: CommandService,
     @Inject(KeyService) private readonly keys: KeyService,
+    @Inject(EventLoop) private readonly loop: EventLoop,
   ) {}
 
   @Endpoint({
@@ -52,30 +60,37 @@ export class BatchController {
     response: z.object({ results: z.array(batchResult) }),
     summary: "Run many commands; each succeeds or fails by itself, and one operation's run in order",
   })
-  async batch(@Req() call: Call): Promise<{ results: Answer[] }> {
-    const results = await answersTo(this.submitAll(call));
+  async batch(@Req() call: Call, @Res({ passthrough: true }) reply: FastifyReply): Promise<object> {
+    const { results, size } = await answersTo(await this.submitAll(call));
     // A key that was revoked before any of them ran is refused as it is on every other route.
     if (results.every(({ status }) => status >= 400)) this.keys.requireLive(call.caller);
-    return { results };
+    return size <= WHOLE_ANSWER_SIZE ? { results } : jsonInTurns(this.loop, reply, { results });
   }
 
   /** A separate method, so that the parsed body can be garbage collected while the commands run. */
-  private submitAll(call: Call): Promise<Result>[] {
-    const { outer, items = [] } = readJsonList(call.body, MAX_BATCH_COMMANDS, 'commands');
+  private async submitAll(call: Call): Promise<Promise<Result>[]> {
+    const party = partyOf(call);
+    const { outer, items = [] } = await this.loop.finish(
+      party,
+      readJsonList(call.body, MAX_BATCH_COMMANDS, 'commands'),
+    );
     const { tenant_id: tenantId, hand_back_waits: handBack } = parse(batchBody, outer);
     const gone = goneOf(call);
     const submit = inOrder((command) => this.commands.submit(command, gone, handBack));
-    return items.map((item) => {
+    const commands = await this.loop.map(party, items, (item) => {
       try {
         const body = parse(compiledCommand, item());
         body.tenant_id ??= tenantId;
         if (tenantId !== undefined && body.tenant_id !== tenantId)
           throw invalid({ field: 'tenant_id', message: 'differs between the batch and the command' });
-        return submit(commandOf(call, body.command, body.operation_id, body));
+        return commandOf(call, body.command, body.operation_id, body);
       } catch (error) {
-        if (error instanceof Fault) return Promise.resolve({ kind: 'fault', body: error, replayed: false });
+        if (error instanceof Fault) return error;
         throw error;
       }
     });
+    return commands.map((command) =>
+      command instanceof Fault ? Promise.resolve(faultResult(command)) : submit(command),
+    );
   }
 }

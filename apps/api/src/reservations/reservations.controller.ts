@@ -2,13 +2,15 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Controller, Inject, Req, Res } from '@nestjs/common';
 import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
-import { decision, reservation, type ReservationDetail, reservationDetail } from '#contracts/answers';
+import { decision, reservation, reservationDetail } from '#contracts/answers';
 import { attemptBody, chargeBody, extendBody, releaseBody, reserveBody, settleBody } from '#contracts/commands';
 import { parse } from '#contracts/problem';
 import { id } from '#contracts/text';
 import { CommandService } from '#ledger/commands';
+import { EventLoop } from '#ledger/scheduling/event-loop';
 import { jsonOf } from '../http/body.js';
 import { type Call, Endpoint } from '../http/endpoint.js';
+import { jsonInTurns } from '../http/large-answer.js';
 import { askerOf } from '../http/party.js';
 import { answerOf, send } from '../http/reply.js';
 import { tenantNamed, tenantQuery } from '../http/tenant.js';
@@ -39,7 +41,10 @@ const BODIES = {
 export class ReservationsController {
   private allRead: Promise<void> | undefined;
 
-  constructor(@Inject(CommandService) private readonly commands: CommandService) {}
+  constructor(
+    @Inject(CommandService) private readonly commands: CommandService,
+    @Inject(EventLoop) private readonly loop: EventLoop,
+  ) {}
 
   @Endpoint({
     ...admission,
@@ -110,9 +115,14 @@ export class ReservationsController {
     response: reservationDetail,
     summary: 'Read a reservation, with its attempts and events',
   })
-  get(@Req() call: Call): Promise<ReservationDetail> {
+  async get(@Req() call: Call, @Res({ passthrough: true }) reply: FastifyReply): Promise<Buffer> {
     const { after } = parse(detailQuery, call.query);
-    return this.commands.reservation(askerOf(call), tenantNamed(call), parse(path, call.params).operation_id, after);
+    const { operation_id: operationId } = parse(path, call.params);
+    return jsonInTurns(
+      this.loop,
+      reply,
+      await this.commands.reservation(askerOf(call), tenantNamed(call), operationId, after),
+    );
   }
 
   private async run(call: Call, reply: FastifyReply, name: keyof typeof BODIES): Promise<void> {

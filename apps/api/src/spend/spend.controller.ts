@@ -6,10 +6,16 @@ import { MAX_SPEND_ROWS, spendAnswer, spendParameters, type SpendRow } from '#co
 import { EventLoop } from '#ledger/scheduling/event-loop';
 import { SpendService } from '#ledger/spend/spend';
 import { type Call, Endpoint } from '../http/endpoint.js';
+import { bodyInTurns, jsonInTurns } from '../http/large-answer.js';
 import { askerOf } from '../http/party.js';
 import { cursorAfter, spendQueryOf } from './spend-query.js';
 
 const PAGE_ROWS = 10_000;
+
+function* csvOf(columns: string[], rows: Iterable<SpendRow>): Generator<string> {
+  yield csvLines([columns]);
+  for (const row of rows) yield csvLines([columns.map((column) => row[column])]);
+}
 
 @Controller()
 export class SpendController {
@@ -32,21 +38,11 @@ export class SpendController {
     const isCsv = parameters.format === 'csv';
     const limit =
       parameters.limit ?? (isCsv ? MAX_SPEND_ROWS : (parameters.top ?? 0) > PAGE_ROWS ? parameters.top : PAGE_ROWS);
-    const asker = askerOf(call);
     const query = { ...(await spendQueryOf(this.spend, call.caller, parameters)), limit };
-    const { rows, count, more, ...answer } = await this.spend.query(asker, query);
+    const { rows, count, more, ...answer } = await this.spend.query(askerOf(call), query);
     const { columns, position } = answer;
     const next = more ? cursorAfter(query, count, position) : undefined;
-    const body = async (head: string, textOf: (row: SpendRow) => string, tail = ''): Promise<Buffer> => {
-      const lines = await this.loop.map(asker.party, rows, (row) => Buffer.from(textOf(row)));
-      return Buffer.concat([Buffer.from(head), ...lines, Buffer.from(tail)]);
-    };
-    if (!isCsv) {
-      void reply.type('application/json; charset=utf-8');
-      let made = 0;
-      const tail = `],${JSON.stringify({ ...answer, next }).slice(1)}`;
-      return body('{"rows":[', (row) => (made++ > 0 ? ',' : '') + JSON.stringify(row), tail);
-    }
+    if (!isCsv) return jsonInTurns(this.loop, reply, { rows, ...answer, next });
     // A file cannot say that it is cut short.
     if (more && parameters.limit === undefined)
       throw invalid({ field: 'limit', message: `is required to page through more than ${count} rows` });
@@ -55,6 +51,6 @@ export class SpendController {
       ...(next && { 'earmark-next': next }),
       ...(answer.more_resources && { 'earmark-more-resources': 'true' }),
     });
-    return body(csvLines([columns]), (row) => csvLines([columns.map((column) => row[column])]));
+    return bodyInTurns(this.loop, reply, csvOf(columns, rows));
   }
 }

@@ -15,8 +15,10 @@ import { readJsonList } from '#contracts/json-list';
 import { Fault, REASON_STATUS, type ReasonCode } from '#contracts/problem';
 import { CommandService } from '#ledger/commands';
 import { KeyService } from '#ledger/control/keys';
-import { commandOfEvent, report, type Sender } from '#ledger/usage/usage-reports';
+import { EventLoop } from '#ledger/scheduling/event-loop';
+import { commandOfEvent, reporter, type Sender } from '#ledger/usage/usage-reports';
 import { type Call, Endpoint } from '../http/endpoint.js';
+import { partyOf } from '../http/party.js';
 import { type Answer, faultAnswer, send } from '../http/reply.js';
 import { tenantNamed, tenantQuery } from '../http/tenant.js';
 
@@ -47,6 +49,7 @@ export class UsageController {
   constructor(
     @Inject(CommandService) private readonly commands: CommandService,
     @Inject(KeyService) private readonly keys: KeyService,
+    @Inject(EventLoop) private readonly loop: EventLoop,
   ) {}
 
   @Endpoint({
@@ -62,16 +65,20 @@ export class UsageController {
       'Report usage, charges and endings as CloudEvents (structured, batch or binary); never refused for a limit',
   })
   async usage(@Req() call: Call, @Res() reply: FastifyReply): Promise<void> {
+    const party = partyOf(call);
     const { outer, items } = isBinaryMode(call.headers, 'ce-')
       ? { outer: unwrap(call.headers, call.body, 'ce-'), items: undefined }
-      : readJsonList(call.body, MAX_BATCH_EVENTS);
+      : await this.loop.finish(party, readJsonList(call.body, MAX_BATCH_EVENTS));
     const sender: Sender = {
       caller: call.caller,
       traceparent: call.headers.traceparent,
       tenantOf: (named) => tenantNamed(call, named),
     };
-    const commands = (items ?? [() => outer]).map((event) => commandOfEvent(event, sender));
-    const results = await report(this.commands, commands);
+    const report = reporter(this.commands);
+    const receipts = await this.loop.map(party, items ?? [() => outer], (event) =>
+      report(commandOfEvent(event, sender)),
+    );
+    const results = await Promise.all(receipts);
     // A revoked key is refused as on every other route, whatever else is wrong.
     if (results.every(({ outcome }) => outcome === 'refused')) this.keys.requireLive(call.caller);
     send(reply, answerTo(results, items !== undefined));

@@ -26,6 +26,15 @@ interface Waiter {
 /** Node runs a tick that was queued by a microtask only once no microtask is left. */
 const microtasksDone = (): Promise<void> => new Promise((resolve) => process.nextTick(resolve));
 
+function* mapping<Item, Result>(items: Iterable<Item>, mapped: (item: Item) => Result): Generator<void, Result[]> {
+  const results: Result[] = [];
+  for (const item of items) {
+    results.push(mapped(item));
+    yield;
+  }
+  return results;
+}
+
 /** Shares the event loop. Small requests run at once. Large or many ones run a slice at a time, parties taking turns. */
 export class EventLoop {
   private readonly bytesThisPass = new Map<string, number>();
@@ -60,17 +69,20 @@ export class EventLoop {
     });
   }
 
-  /** Maps the items, and waits for another turn after each slice. */
-  async map<Item, Result>(party: string, items: Iterable<Item>, mapped: (item: Item) => Result): Promise<Result[]> {
-    const results: Result[] = [];
-    let endMs = performance.now() + SLICE_MS;
-    for (const item of items) {
-      results.push(mapped(item));
+  /** Runs the steps to their end, and waits for another turn after each slice. */
+  async finish<Result>(party: string, steps: Iterator<void, Result>): Promise<Result> {
+    for (let endMs = performance.now() + SLICE_MS; ;) {
+      const step = steps.next();
+      if (step.done) return step.value;
       if (performance.now() < endMs) continue;
       await this.turn(party);
       endMs = performance.now() + SLICE_MS;
     }
-    return results;
+  }
+
+  /** Maps the items in slices. */
+  map<Item, Result>(party: string, items: Iterable<Item>, mapped: (item: Item) => Result): Promise<Result[]> {
+    return this.finish(party, mapping(items, mapped));
   }
 
   private get shared(): boolean {

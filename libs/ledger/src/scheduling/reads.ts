@@ -37,7 +37,7 @@ export class Reads {
   ) {}
 
   /** For a read that is always quick, and so must not wait behind queries. */
-  lookUp<Result>(party: string, job: () => Promise<Result>): Promise<Result> {
+  lookUp<Result>(party: string | undefined, job: () => Promise<Result>): Promise<Result> {
     return this.lookUps.run(job, party);
   }
 

@@ -72,11 +72,8 @@ function receiptOf(result: Result): Receipt {
   return { outcome: result.replayed ? 'repeat' : 'recorded', position: result.body.position };
 }
 
-/** Runs the commands together, those of one operation in order. Each succeeds or fails by itself. */
-export function report(
-  target: Pick<CommandService, 'submit'>,
-  commands: readonly (Command | Fault)[],
-): Promise<Receipt[]> {
+/** Gives a function that runs commands together, those of one operation in order. Each succeeds or fails by itself. */
+export function reporter(target: Pick<CommandService, 'submit'>): (command: Command | Fault) => Promise<Receipt> {
   // A settlement must not overtake a charge that will be sent again: its usage would go to the wrong attempt.
   const stuck = new Map<string, Result>();
   const submit = inOrder(async (command) => {
@@ -86,7 +83,10 @@ export function report(
       stuck.set(key, result);
     return result;
   });
-  return Promise.all(
-    commands.map(async (command) => (command instanceof Fault ? refusal(command) : receiptOf(await submit(command)))),
-  );
+  return async (command) => (command instanceof Fault ? refusal(command) : receiptOf(await submit(command)));
 }
+
+export const report = (
+  target: Pick<CommandService, 'submit'>,
+  commands: readonly (Command | Fault)[],
+): Promise<Receipt[]> => Promise.all(commands.map(reporter(target)));
