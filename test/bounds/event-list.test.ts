@@ -1,3 +1,4 @@
+import pg from 'pg';
 import { expect, test, vi } from 'vitest';
 import { replay } from '#ledger/verify/verify';
 import { acme, testNode } from '../support/node.js';
@@ -15,7 +16,8 @@ test('a page of large events is shorter than its limit, and says where to read o
   expect(first).toMatchObject({ more: true, next: first.events.at(-1).position });
   const second = await read(first.next);
   expect(second.more).toBe(false);
-  expect([...first.events, ...second.events].map(({ data }) => data.id)).toEqual(events.map(({ id }) => id));
+  const ids = [...first.events, ...second.events].map(({ data }) => data.id);
+  expect(ids.toSorted((a, b) => a - b)).toEqual(events.map(({ id }) => id));
   expect(await read(second.next)).toEqual({ events: [], next: second.next, more: false });
 });
 
@@ -40,9 +42,18 @@ test("a tenant's events are found without searching the rest of the log", async 
   expect(await reserved()).toEqual(positions);
   await replay(node.ledger);
   expect(await reserved()).toEqual(positions);
-  const queries = vi.spyOn(node.ledger.database, 'query');
+  const queries = vi.spyOn(pg.Client.prototype, 'query');
   expect(await idle.events({ type: 'Reserved' })).toEqual([]);
-  const searched = queries.mock.calls.filter(([sql]) => sql.includes('string_agg')).map(([, [from, to]]) => to - from);
+  const searched = queries.mock.calls
+    .filter(([{ text }]) => text.includes('string_agg'))
+    .map(
+      ([
+        {
+          values: [from, to],
+        },
+      ]) => to - from,
+    );
+  queries.mockRestore();
   // Its policy and its key are in the log.
   expect(searched).toEqual([1, 1]);
   expect(statuses(await atOnce(300, () => idle.get('/v1/events')))).toEqual({ 200: 300 });

@@ -42,6 +42,27 @@ test("a tenant's slow queries leave connections for another's, and for key check
   expect(statuses(await flood)).toEqual({ 200: 100 });
 });
 
+test('300 searches of a large log by a tenant with no events hold up nobody else', async () => {
+  const node = await start();
+  const [loud, quiet] = [await node.reader('loud'), await node.reader('quiet')];
+  // No worker has noted where each tenant's events are, so every search reads all of them.
+  await node.sql(`insert into earmark.events select p, now(), 1, 1, 'Extended', 'busy', p::text, '{"expires_at_ms":0}'
+    from generate_series(earmark.head() + 1, earmark.head() + 300000) p`);
+  const leaving = new AbortController();
+  const asked = { headers: { authorization: `Bearer ${loud.key}` }, signal: leaving.signal };
+  const heard = [];
+  const flood = Promise.allSettled(
+    Array.from({ length: 300 }, async () => heard.push(await fetch(`${node.url}/v1/events`, asked))),
+  );
+  await expect.poll(() => heard.length, { timeout: 20_000 }).toBeGreaterThan(0);
+  const answers = [quiet.get('/v1/events'), quiet.get('/v1/balances'), node.get('/readyz'), node.reserve(1)];
+  expect(statuses(await Promise.all(answers))).toEqual({ 200: 3, 201: 1 });
+  expect(heard.length).toBeLessThan(150);
+  expect(statuses(heard)).toEqual({ 200: heard.length });
+  leaving.abort();
+  await flood;
+});
+
 test('with every connection for queries taken, balances, keys, writes and /readyz still answer', async () => {
   const node = await start();
   const quiet = await node.reader('quiet');
