@@ -73,3 +73,9 @@ export const spendExportQuery = z.strictObject({
     .describe('Attributes to split each tenant by, separated by commas'),
 });
 export type SpendExportQuery = z.infer<typeof spendExportQuery>;
+
+export const spendExport = z.object({
+  rows: z
+    .array(z.record(z.string(), z.union([z.string(), z.number(), z.null()])))
+    .describe('The CSV’s rows, by column'),
+});

@@ -3,7 +3,7 @@ import { Controller, Inject, Req, Res } from '@nestjs/common';
 import type { FastifyReply } from 'fastify';
 import { CSV_TYPE, csvLines } from '#contracts/csv';
 import { Fault, parse } from '#contracts/problem';
-import { eventsExportQuery, spendExportQuery } from '#contracts/statements';
+import { eventsExportQuery, spendExport, spendExportQuery } from '#contracts/statements';
 import type { Sheet } from '#finance/statements/spend-export';
 import { EventService } from '#ledger/events';
 import { StatementService } from '#finance/services';
@@ -14,7 +14,13 @@ const PAGE_ROWS = 1000;
 const MAX_EVENT_EXPORTS = 4;
 const MAX_STALL_MS = 300_000;
 
-const sheetExport = { method: 'GET', roles: ['finance'], query: spendExportQuery, mediaType: 'text/csv' } as const;
+const sheetExport = {
+  method: 'GET',
+  roles: ['finance'],
+  query: spendExportQuery,
+  response: spendExport,
+  mediaType: 'text/csv',
+} as const;
 
 function* pagesOf({ columns, rows, recordOf }: Sheet, isJson: boolean): Generator<string> {
   const asJson = (record: unknown[]): string =>
