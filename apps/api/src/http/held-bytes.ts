@@ -6,6 +6,7 @@ import { Shares } from '#domain/shares';
 import { BodyRoom } from '#ledger/scheduling/body-room';
 import type { Call } from './endpoint.js';
 import { partyOf } from './party.js';
+import { tooLarge } from './reply.js';
 
 // What a node holds for its callers: bodies that it has yet to answer, and answers that they have yet to read.
 
@@ -62,7 +63,9 @@ export function limitBodies(): preParsingHookHandler {
       );
     }
     const bytes = Number(length ?? 0);
-    if (bytes <= SMALL_BYTES || bytes > request.routeOptions.bodyLimit) return done(null, body);
+    if (bytes <= SMALL_BYTES) return done(null, body);
+    // Fastify would close the connection, and a caller that is still sending would miss the answer.
+    if (bytes > request.routeOptions.bodyLimit) return done(tooLarge(request));
     takeRoom(reply, bytes).then(() => done(null, body), done);
   };
 }

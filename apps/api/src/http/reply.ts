@@ -1,6 +1,6 @@
 import { STATUS_CODES } from 'node:http';
 import { type ArgumentsHost, Catch, type ExceptionFilter, HttpException } from '@nestjs/common';
-import type { FastifyReply } from 'fastify';
+import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { Logger } from 'pino';
 import { Fault, type Problem, REASON_STATUS, type ReasonCode } from '#contracts/problem';
 import { type Result, WouldWait } from '#ledger/scheduling/request';
@@ -49,6 +49,9 @@ export function send(reply: FastifyReply, { status, body, replayed }: Answer): v
   void reply.code(status).type(type).send(body);
 }
 
+export const tooLarge = ({ routeOptions }: FastifyRequest): Fault =>
+  new Fault('body_too_large', `body: is over this route's limit of ${routeOptions.bodyLimit} bytes`);
+
 const FRAMEWORK_CODES: Record<number, ReasonCode> = {
   404: 'not_found',
   413: 'body_too_large',
@@ -74,8 +77,7 @@ export class Problems implements ExceptionFilter {
     if (error instanceof Fault) return error;
     const status =
       error instanceof HttpException ? error.getStatus() : (error as { statusCode?: number } | undefined)?.statusCode;
-    if (status === 413)
-      return new Fault('body_too_large', `body: is over this route's limit of ${request.routeOptions.bodyLimit} bytes`);
+    if (status === 413) return tooLarge(request);
     if (status && status < 500)
       return new Fault(FRAMEWORK_CODES[status] ?? 'invalid_request', (error as Error).message.slice(0, 500));
     this.logger.error({ err: error, route: request.routeOptions.url }, 'a request failed');
