@@ -99,7 +99,7 @@ test('an integer that JSON readers would round is refused in metadata, and kept 
     ['/v1/usage', usageEvent(1, { usage: { gpu_ms: 'N' } })],
   ])
     expect((await post(`${path}?tenant_id=${tenant_id}`, withNumber(body))).status).toBe(400);
-  const kept = { text: '9007199254740993', number: Number.MAX_SAFE_INTEGER };
+  const kept = { text: '9007199254740993', numbers: [2 ** 53, 10 ** 20, -6.022140760000001e23, 0.1 + 0.2] };
   await reserve(1, { metadata: kept });
   expect(await eventsOf('Reserved')).toMatchObject([{ data: { metadata: kept } }]);
 });

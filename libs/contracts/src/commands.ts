@@ -15,7 +15,7 @@ export type Outcome = z.infer<typeof outcome>;
 
 /** Whether the JSON value can be stored as it was sent: no NUL, no lone surrogate, no rounded integer, and bounded nesting. */
 function isStorable(value: unknown, depth: number): boolean {
-  if (typeof value === 'number') return Math.abs(value) <= Number.MAX_SAFE_INTEGER;
+  if (typeof value === 'number') return Number.isFinite(value);
   if (typeof value === 'string') return value.isWellFormed() && !value.includes('\0');
   if (typeof value !== 'object' || value === null) return true;
   return depth > 0 && Object.entries(value).every(([key, item]) => isStorable(key, 0) && isStorable(item, depth - 1));
@@ -25,7 +25,7 @@ const metadata = z
   .record(z.string(), z.unknown())
   .refine(
     (value) => isStorable(value, MAX_DEPTH) && JSON.stringify(value).length <= MAX_METADATA_LENGTH,
-    `must be at most ${MAX_METADATA_LENGTH} characters of JSON, nested at most ${MAX_DEPTH} deep, without NUL or lone surrogates, and with any number beyond ${Number.MAX_SAFE_INTEGER} written as a string`,
+    `must be at most ${MAX_METADATA_LENGTH} characters of JSON, nested at most ${MAX_DEPTH} deep, without NUL or lone surrogates, and with no integer that a double would round: send that as a string`,
   );
 
 function isShallow(value: unknown, depth: number): boolean {

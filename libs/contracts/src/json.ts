@@ -12,11 +12,24 @@ export function readText(bytes: Uint8Array | undefined): string {
   }
 }
 
+const HAS_LONG_NUMBER = /[:,[]\s*-?[\d.]{16}/;
+const STRING_OR_LONG_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|[\d.]{16,}(?:e[+-]?\d+)?/gi;
+
+const digitsOf = (number: string): string => number.replace(/\.|e.*/gi, '').replace(/^0+|(?<!0)0+$/g, '');
+
+/** An integer that would be written back with other digits becomes Infinity, which every field that is stored refuses. */
+function unlessRounded(token: string): string {
+  const value = Number(token);
+  return value > Number.MAX_SAFE_INTEGER && digitsOf(token) !== digitsOf(String(value)) ? '1e999' : token;
+}
+
 /** For bytes that are known to be within the limits, or are the operator's own file. None are an empty object. */
 export function parseJson(bytes: Uint8Array | undefined): unknown {
   const text = readText(bytes);
   try {
-    return text === '' ? {} : parseSafely(text, { constructorAction: 'ignore' });
+    const value: unknown = text === '' ? {} : parseSafely(text, { constructorAction: 'ignore' });
+    const marked = HAS_LONG_NUMBER.test(text) ? text.replace(STRING_OR_LONG_NUMBER, unlessRounded) : text;
+    return marked === text ? value : JSON.parse(marked);
   } catch (error) {
     throw invalid({ field: '', message: `is not valid JSON: ${(error as Error).message}` });
   }
