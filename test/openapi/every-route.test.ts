@@ -1,5 +1,5 @@
 import { Ajv2020 } from 'ajv/dist/2020.js';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import pino from 'pino';
 import { expect, test } from 'vitest';
 import { verify } from '#ledger/verify/verify';
@@ -126,7 +126,8 @@ test.each(ROUTES.toSorted((a, b) => ORDER.indexOf(a.method) - ORDER.indexOf(b.me
     for (const id of ids.slice(2)) await node.reserve(1, { operation_id: id, envelope: id === ids[2] });
     seen.set('operation_id', ids).set('parent', [ids[2]]);
     for (const oddEvery of [undefined, 8])
-      for (const request of fc.sample(requestsTo(route, oddEvery), { seed, numRuns })) await check(route, request);
+      for (const request of await fc.sample(requestsTo(route, oddEvery), { seed, numRuns }))
+        await check(route, request);
   },
 );
 

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 
 /** Values that mean something to Earmark, by the name of their field. A schema alone would rarely lead to them. */
 const MEANINGFUL = {
@@ -75,10 +75,10 @@ export function inputs(seen: Map<string, string[]>, oddEvery?: number) {
     return fc.tuple(others, fc.record(Object.fromEntries(fields))).map(([rest, own]) => ({ ...rest, ...own }));
   };
 
-  const fittingOf = (schema, name) => {
+  const fittingOf = (schema) => {
     const choices =
       schema.anyOf ?? schema.oneOf ?? (Array.isArray(schema.type) && schema.type.map((type) => ({ type })));
-    if (choices) return fc.oneof(...choices.map((choice) => fittingOf(choice, name)));
+    if (choices) return fc.oneof(...choices.map((choice) => fittingOf(choice)));
     if ('const' in schema || schema.enum) return fc.constantFrom(...(schema.enum ?? [schema.const]));
     switch (schema.type) {
       case 'object':
@@ -105,7 +105,7 @@ export function inputs(seen: Map<string, string[]>, oddEvery?: number) {
   const valueOf = (schema, name = '') => {
     if (name in BRIEF) return fc.constantFrom(...BRIEF[name]);
     const known = schema.enum || schema.type === 'integer' ? [] : (MEANINGFUL[name] ?? seen.get(name) ?? []);
-    const fitting = fittingOf(schema, name);
+    const fitting = fittingOf(schema);
     const usual = known.length > 0 ? rarely(fc.constantFrom(...known), fitting, 6) : fitting;
     return oddEvery ? rarely(usual, odd, oddEvery) : usual;
   };

@@ -34,7 +34,15 @@ export const note = z
   .string()
   .regex(/^(?:[^\p{Cc}\p{Cs}]|[\n\r\t]){1,2000}$/u, 'must be 1 to 2000 characters, without control characters');
 
-export const time = z.iso.datetime({ offset: true, error: 'must be an RFC 3339 time, such as 2027-01-31T00:00:00Z' });
+const [FIRST_MS, LAST_MS] = [Date.parse('0000-01-01T00:00:00Z'), Date.parse('9999-12-31T23:59:59.999Z')];
+
+/** Times are written back in UTC, where an offset must not take them to a year that RFC 3339 cannot spell. */
+export const time = z.iso
+  .datetime({ offset: true, abort: true, error: 'must be an RFC 3339 time, such as 2027-01-31T00:00:00Z' })
+  .refine((value) => {
+    const timeMs = Date.parse(value);
+    return timeMs >= FIRST_MS && timeMs <= LAST_MS;
+  }, 'must be in the years 0000 to 9999 in UTC');
 
 const TRACEPARENT = /^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}$/;
 
