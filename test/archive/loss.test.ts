@@ -258,6 +258,8 @@ test('every kind of event comes back from Kafka as it was, so a close still veri
     reason: 'refund',
   });
   await node.reserve(3);
+  const models = [{ id: 'gpt-9', match: { equals: 'gpt-9' }, prices: { input_mtok: 7 } }];
+  await node.post('/v1/prices', { source: 'a test', providers: [{ id: 'openai', name: 'OpenAI', models }] });
   clock.set('2027-02-01T00:00:00Z');
   const missingTypes = async () => {
     await close(node, '2027-01');

@@ -20,7 +20,7 @@ describe('all spellings of a provider are one', () => {
 
   test('they share a counter, and the halt that it sets', async () => {
     const acme = await given([budget(3, { per: ['provider'], on_exceed: 'halt' })]);
-    expect((await acme.reserve(2, at('bedrock'))).body.dimensions.provider).toBe('bedrock');
+    expect((await acme.reserve(2, at('bedrock'))).body.dimensions.provider).toBe('aws');
     expect((await acme.reserve(2, at('AWS'))).body.scope.provider).toBe('aws');
     expect((await acme.reserve(1, at('amazon'))).body.reason_code).toBe('halted');
   });

@@ -39,7 +39,7 @@ async function costOf(node, model) {
 
 test('a newer list reaches every node through the log, and changes no past charge', async () => {
   const clock = fakeClock('2027-01-15T12:00:00Z');
-  const node = await testNode({ clock, role: 'api', policy: { platform: { rules: [] } } });
+  const node = await testNode({ clock, role: 'api', policy: { tenants: { acme: {} } } });
   const other = await node.another();
   const earmark = cli(node);
   const url = `${origin}/data.json?token=secret`;
@@ -76,7 +76,9 @@ test('a newer list reaches every node through the log, and changes no past charg
   const spent = async (of) => (await of.get('/v1/spend')).body.rows[0].cost;
   expect(await replay(node.ledger)).toMatchObject({ clean: true, mended: [] });
   const databaseUrl = await freshDatabase();
-  await restore(await openLedger({ databaseUrl, clock }), bytes(await exported(node)));
+  const ledger = await openLedger({ databaseUrl, clock });
+  await restore(ledger, bytes(await exported(node)));
+  await replay(ledger);
   const restored = await testNode({ clock, databaseUrl, role: 'api' });
   expect([await spent(node), await spent(restored)]).toEqual(['10.25', '10.25']);
   expect([await costOf(restored, 'gpt-5'), await costOf(restored, 'gpt-9')]).toEqual(['2', '8']);

@@ -97,11 +97,12 @@ test('what was stored under several spellings is one provider, except in a month
   expect((await service.settle('open', { usage: { cost: 1 } })).status).toBe(200);
 
   expect(await providersIn('2026-12')).toEqual(['Bedrock', 'aws', 'bedrock']);
-  expect(await providersIn('2027-01')).toEqual(['aws']);
+  // One line is the settlement's, which names no model.
+  expect(await providersIn('2027-01')).toEqual(['aws', 'aws']);
   node.settings.clock.set('2027-02-02T00:00:00Z');
   const close = await node.post('/v1/months/2027-01/close');
   expect(close.status, JSON.stringify(close.body)).toBeLessThan(300);
-  expect(await providersIn('2027-01')).toEqual(['aws']);
+  expect(await providersIn('2027-01')).toEqual(['aws', 'aws']);
   expect(await findings(node.ledger)).toEqual([]);
   await node.close();
 });

@@ -31,7 +31,7 @@ const maybe = (arbitrary) => fc.option(arbitrary, { nil: undefined, freq: 2 });
 test('any query gives what adding up the usage one by one gives, wherever the rollups stand', async () => {
   const node = await booksNode({ role: 'api' });
   const { database } = node.ledger;
-  const usages = fc.sample(fc.record({ at: instant, labels, cost: fc.nat(1000) }), { seed: 1, numRuns: 1200 });
+  const usages = await fc.sample(fc.record({ at: instant, labels, cost: fc.nat(1000) }), { seed: 1, numRuns: 1200 });
   const written = await Promise.all(
     usages.map(async ({ at, cost, labels: { tenant_id: tenant, model, team_id, ...subject } }, index) => {
       const body = { at, tenant, subject: { ...subject, ...(team_id && { team_id }) }, dimensions: { model } };
