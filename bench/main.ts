@@ -13,6 +13,7 @@ import { relay } from './relay.js';
 import { format, HEADER } from './report.js';
 import { Rig } from './rig.js';
 import { shapes, snapshot } from './shapes.js';
+import { wrapper } from './wrapper.js';
 
 const PARTS: Record<string, Part> = {
   headline,
@@ -22,6 +23,7 @@ const PARTS: Record<string, Part> = {
   shapes,
   ingest,
   relay,
+  wrapper,
   footprint,
   oversized,
   snapshot,

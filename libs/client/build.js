@@ -1,32 +1,49 @@
-// Compiles the client into dist. The wire types are written out in full, because the contracts infer them through zod.
-import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
-import { basename, join } from 'node:path';
-import ts from 'typescript';
+// Bundles the client, with the metering library, into dist, and writes the types that its users can reach.
+// The wire types are written out in full, because the contracts infer them through zod.
+import { rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { buildSync } from 'esbuild';
+import { API, formatDiagnostics, TypeFormatFlags } from 'typescript/sync';
+import manifest from './package.json' with { type: 'json' };
 
 const here = (...path) => join(import.meta.dirname, ...path);
-const { config } = ts.readConfigFile(here('../../tsconfig.json'), ts.sys.readFile);
-const { options } = ts.convertCompilerOptionsFromJson(config.compilerOptions, here('../..'));
-const program = ts.createProgram([here('src/earmark.ts')], {
-  ...options,
-  typeRoots: [here('../../node_modules/@types')],
-  incremental: false,
-  tsBuildInfoFile: undefined,
+
+rmSync(here('dist'), { recursive: true, force: true });
+buildSync({
+  absWorkingDir: here(),
+  entryPoints: ['src/earmark.ts'],
+  outdir: 'dist',
+  bundle: true,
+  format: 'esm',
+  platform: 'node',
+  conditions: ['earmark-source'],
+  external: Object.keys(manifest.dependencies),
+});
+
+using api = new API({ cwd: here('../..') });
+const program = api.createProgram([here('src/earmark.ts')], {
+  ...api.parseConfigFile(here('../../tsconfig.json')).options,
   declaration: true,
   stripInternal: true,
 });
 
-rmSync(here('dist'), { recursive: true, force: true });
-mkdirSync(here('dist'));
-for (const file of program.getSourceFiles().filter(({ fileName }) => join(fileName, '..') === here('src'))) {
-  const { diagnostics } = program.emit(file, (path, text) => writeFileSync(here('dist', basename(path)), text));
-  const [fault] = [...program.getSemanticDiagnostics(file), ...diagnostics];
-  if (fault) throw new Error(`${file.fileName}: ${ts.flattenDiagnosticMessageText(fault.messageText, '\n')}`);
-}
-
-const checker = program.getTypeChecker();
-const { NoTruncation, InTypeAlias, UseAliasDefinedOutsideCurrentScope } = ts.TypeFormatFlags;
+const { checker } = program.getProject();
+const { NoTruncation, InTypeAlias, UseAliasDefinedOutsideCurrentScope } = TypeFormatFlags;
 const inFull = NoTruncation | InTypeAlias | UseAliasDefinedOutsideCurrentScope;
-const wire = checker.getExportsOfModule(checker.getSymbolAtLocation(program.getSourceFile(here('src/wire.ts'))));
+const wire = checker.getExportsOfModule(checker.getSymbolOfSourceFile(here('src/wire.ts')));
 const declare = (symbol) =>
   `export type ${symbol.name} = ${checker.typeToString(checker.getDeclaredTypeOfSymbol(symbol), undefined, inFull)};\n`;
 writeFileSync(here('dist/wire.d.ts'), wire.map(declare).join(''));
+
+// Each module's types, starting from the entry point and following what the types import.
+const modules = new Set(['earmark']);
+for (const name of modules) {
+  if (name === 'wire') continue;
+  const source = here('src', `${name}.ts`);
+  const { diagnostics, outputFiles } = program.getDeclarationEmit([source]);
+  const faults = [...program.getSemanticDiagnostics(source), ...diagnostics];
+  if (faults.length > 0) throw new Error(formatDiagnostics(faults, program));
+  const [{ text }] = outputFiles.values();
+  writeFileSync(here('dist', `${name}.d.ts`), text);
+  for (const [, imported] of text.matchAll(/['"]\.\/([\w-]+)\.js['"]/g)) modules.add(imported);
+}

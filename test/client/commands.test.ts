@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { EarmarkError } from '#client/earmark';
 import { inTurn, startRelay } from './relay.js';
@@ -63,6 +64,18 @@ test.each([
   await earmark.extend(holder.operation_id, { ttl_ms: 60_000 });
   await earmark.release(holder.operation_id);
   expect(await Promise.all(waiting)).toEqual(Array(20).fill('released'));
+});
+
+test('a reserve that waits for held room outlasts timeoutMs, even if it was first told of a shorter wait', async () => {
+  const relay = await startRelay(service.url);
+  const { earmark, connect } = await tenant({ rules: [budget(10)] });
+  const request = { estimate: { cost: '1', output_tokens: 1 }, bound: { cost: '8', output_tokens: 1 } };
+  const holder = await earmark.reserve(request);
+  relay.fault = inTurn([200, {}, JSON.stringify({ results: [{ status: 202, body: { wait_ms: 1 } }] })]);
+  const waiting = connect({ url: relay.url, timeoutMs: 1000, retries: 0 }).reserve(request);
+  await sleep(1500);
+  await earmark.release(holder.operation_id);
+  expect(await waiting).toMatchObject({ ok: true });
 });
 
 test('a lost answer is asked for again with the same id, and counts once', async () => {

@@ -45,9 +45,9 @@ beforeAll(async () => {
   await node.setPolicy(budget(10));
 });
 
-test('the package depends on two parsers, at the versions that are tested', () => {
+test('the package depends on one parser, at the version that is tested', () => {
   const read = (folder) => JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8')).dependencies;
-  expect(Object.keys(read(installed))).toEqual(['@streamparser/json', 'eventsource-parser']);
+  expect(Object.keys(read(installed))).toEqual(['@streamparser/json']);
   expect(read(repository())).toMatchObject(read(installed));
 });
 

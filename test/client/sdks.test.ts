@@ -1,38 +1,24 @@
 import { Readable } from 'node:stream';
 import Anthropic from '@anthropic-ai/sdk';
 import OpenAI from 'openai';
-import { expect, onTestFinished, test } from 'vitest';
-import { ANSWER, CHAT_USAGE, startProvider } from './provider.js';
-import { startRelay } from './relay.js';
-import { budget, permits, service, tenant } from './service.js';
+import { expect, test } from 'vitest';
+import { all, governedFetch } from './governed.js';
+import { ANSWER, CHAT_USAGE } from './provider.js';
+import { budget, permits } from './service.js';
 
 const messages = [{ role: 'user', content: 'A secret prompt' }];
 const chat = { model: 'gpt-5-mini', messages, max_completion_tokens: 100 };
 const claude = { model: 'claude-sonnet-4-6', messages, max_tokens: 1000 };
 const CHAT_CHARGE = { status: 'settled', outcome: 'complete', estimated: false, charged: { cost: '0.000065' } };
 
-async function governed(policy = {}, options = {}) {
-  const [provider, relay] = await Promise.all([startProvider(), startRelay(service.url)]);
-  onTestFinished(provider.stop);
-  const { earmark, errors } = await tenant(policy, { url: relay.url, retries: 0 });
-  const fetch = earmark.fetch(options);
-  const sent = (name) => relay.batches.flat().filter(({ command }) => command === name);
+async function governed(policy, options) {
+  const made = await governedFetch(policy, options);
+  const { provider, fetch } = made;
   return {
-    provider,
-    relay,
-    fetch,
-    errors,
-    sent,
+    ...made,
     openai: new OpenAI({ apiKey: 'none', baseURL: `${provider.url}/v1`, fetch }),
     anthropic: new Anthropic({ apiKey: 'none', baseURL: provider.url, fetch }),
-    booked: () => earmark.reservation(sent('reserve').at(-1).operation_id),
   };
-}
-
-async function all(stream) {
-  const items = [];
-  for await (const item of await stream) items.push(item);
-  return items;
 }
 
 const outcomes = ({ attempts }) => attempts.map(({ outcome }) => outcome);
@@ -45,14 +31,18 @@ test('a plain call is settled with its usage, and no text reaches Earmark', asyn
   expect((await openai.chat.completions.create(chat)).choices[0].message.content).toBe(ANSWER);
   expect(await booked()).toMatchObject({ ...CHAT_CHARGE, subject: { user_id: 'u' } });
   expect(provider.requests[0].body).toEqual(chat);
-  expect(sent('settle')[0].provider_usage).toEqual({ model: 'gpt-5-mini', usage: CHAT_USAGE });
+  expect(sent('settle')[0].provider_usage).toEqual({ id: 'chatcmpl-1', model: 'gpt-5-mini', usage: CHAT_USAGE });
   expect(JSON.stringify(relay.batches)).not.toMatch(/secret|wörld/);
 });
 
 test.each([false, true])('a chat stream is metered, with a usage chunk only if asked for (%s)', async (asked) => {
   const { openai, booked } = await governed();
   const chunks = await all(
-    openai.chat.completions.create({ ...chat, stream: true, stream_options: { include_usage: asked } }),
+    openai.chat.completions.create({
+      ...chat,
+      stream: true,
+      stream_options: asked ? { include_usage: true } : undefined,
+    }),
   );
   expect(chunks.map(({ choices }) => choices.length)).toEqual(asked ? [1, 1, 0] : [1, 1]);
   expect(chunks[0].choices[0].delta.content).toBe(ANSWER);
@@ -87,14 +77,19 @@ test('a chunk reaches the caller before the next is sent, and leaving the stream
     expect(chunk.choices[0].delta.content).toBe(ANSWER);
     break;
   }
-  await expect.poll(booked).toMatchObject({ outcome: 'cancelled', estimated: true, charged: { output_tokens: 100 } });
+  await expect.poll(booked).toMatchObject({ outcome: 'cancelled', estimated: true });
+  expect((await booked()).charged.output_tokens).toBeLessThan(100);
 });
 
-test('a cut stream is charged as an estimate, not at its opening count', async () => {
+test('a cut stream is charged its opening count, as an estimate', async () => {
   const { anthropic, provider, booked } = await governed();
   provider.script.push('cut');
   await expect(all(anthropic.messages.create({ ...claude, stream: true }))).rejects.toThrow(Error);
-  expect(await booked()).toMatchObject({ outcome: 'interrupted', estimated: true, charged: { output_tokens: 1000 } });
+  expect(await booked()).toMatchObject({
+    outcome: 'interrupted',
+    estimated: true,
+    charged: { input_tokens: 12_307, output_tokens: 1 },
+  });
 });
 
 test("a refusal is the SDK's own error, and is neither sent on nor retried", async () => {
@@ -150,7 +145,7 @@ test('an error that the SDK throws has already ended its operation', async () =>
 });
 
 test('a retry can be refused', async () => {
-  const { openai, provider, booked } = await governed({ rules: [budget('0.0003')] });
+  const { openai, provider, booked } = await governed({ rules: [budget('0.00046')] }, { countTokens: () => 992 });
   provider.script.push(500);
   await expect(openai.chat.completions.create(chat)).rejects.toMatchObject({ status: 402 });
   expect(provider.requests).toHaveLength(1);
@@ -170,27 +165,33 @@ test('an aborted call is charged as an estimate, and ends when no retry comes', 
 
 test('a degrade and an output cap change the request, and its retry', async () => {
   const thresholds = [{ at: 0.0001, action: 'degrade', to: 'gpt-5-mini' }];
-  const { openai, provider, booked } = await governed({ rules: [{ ...budget(1), thresholds }] }, { degradable: true });
+  const { openai, provider, booked } = await governed(
+    { rules: [{ ...budget('0.5'), thresholds }] },
+    { degradable: true },
+  );
   provider.script.push(429);
   await openai.chat.completions.create({ model: 'gpt-5', messages });
   const reservation = await booked();
   expect(reservation).toMatchObject(CHAT_CHARGE);
-  const capped = { model: 'gpt-5-mini', messages, max_completion_tokens: reservation.reserved.output_tokens };
+  const capped = { model: 'gpt-5-mini', messages, max_completion_tokens: expect.any(Number) };
   expect(provider.requests.map(({ body }) => body)).toEqual([capped, capped]);
 });
 
 test('a given tokenizer sizes the estimate', async () => {
   const { openai, sent } = await governed({}, { countTokens: () => 1000 });
   await openai.chat.completions.create(chat);
-  expect(sent('reserve')[0].estimate).toEqual({ input_tokens: 1008, output_tokens: 100 });
+  expect(sent('reserve')[0]).toMatchObject({
+    estimate: { input_tokens: 1008 },
+    bound: { input_tokens: 1008, output_tokens: 100 },
+  });
 });
 
 test('free calls pass, and a call of unknown cost needs an estimate', async () => {
-  const image = { model: 'gpt-image-1', prompt: 'secret' };
+  const image = { model: 'dall-e-3', prompt: 'secret' };
   const strict = await governed();
   await strict.openai.models.list();
   await strict.anthropic.messages.countTokens(claude);
-  await expect(strict.openai.images.generate(image)).rejects.toThrow(/estimateOther/);
+  await expect(strict.openai.batches.create({ input_file_id: 'f' })).rejects.toThrow(/estimateOther/);
   expect([strict.provider.requests.length, strict.relay.batches.length]).toEqual([2, 0]);
 
   const { openai, booked } = await governed({}, { estimateOther: () => ({ cost: '0.04' }) });

@@ -6,7 +6,14 @@ import { testNode } from '../support/node.js';
 // No worker, which would expire a short lease during a stall.
 export const service = await testNode({
   role: 'api',
-  policy: { platform: { rules: [] }, groups: { smart: ['gpt-5', 'gpt-5-mini'] } },
+  policy: {
+    platform: { rules: [] },
+    groups: { smart: ['gpt-5', 'gpt-5-mini'] },
+    prices: [
+      { model: 'prod-chat', per_million: { input_tokens: 10, output_tokens: 30 } },
+      { model: 'deepseek-own', per_million: { input_tokens: 0.14, cache_read_tokens: 0.0028, output_tokens: 0.28 } },
+    ],
+  },
 });
 
 export const cost = (amount) => ({ estimate: { cost: amount } });

@@ -11,6 +11,8 @@ const FIRST_BACKOFF_MS = 100;
 const MAX_BACKOFF_MS = 3000;
 /** Far more than Earmark accepts. It keeps a wrong `wait_ms` from upsetting a timer before Earmark can say so. */
 const MAX_WAIT_MS = 3_600_000;
+/** How long Earmark keeps a call with no `wait_ms` whose room is held by others. */
+const HELD_ROOM_WAIT_MS = 30_000;
 
 export interface RetryLimits {
   retries: number;
@@ -149,8 +151,8 @@ export class Batcher {
       const item = batch[index]!;
       const answer = answers[index]!;
       if (answer.status === 202 && item.waitMs === 0) {
-        // A throttling rule wants it to wait.
-        item.waitMs = (answer.body as { wait_ms: number }).wait_ms;
+        // It would wait for a throttling rule or for held room, and may then wait for the other.
+        item.waitMs = Math.max((answer.body as { wait_ms: number }).wait_ms, HELD_ROOM_WAIT_MS);
         item.deadlineMs += item.waitMs;
         this.enqueue(item);
         continue;

@@ -28,7 +28,7 @@ export interface EarmarkOptions {
   journal?: string | JournalOptions;
   /** How often a command is sent again after a 5xx or a lost connection. 3 by default. */
   retries?: number;
-  /** How long one request to Earmark may take, beyond its `wait_ms`. 10,000 by default. */
+  /** How long one request to Earmark may take, beyond any wait for room. 10,000 by default. */
   timeoutMs?: number;
   /** Told of each failure that no caller is waiting for. By default it is a process warning. */
   onError?: (error: Error) => void;

@@ -1,14 +1,16 @@
 import { Commands } from './commands.js';
-import { type FetchOptions, governedFetch } from './governed-fetch.js';
+import type { FetchOptions } from './fetch-options.js';
+import { governedFetch } from './governed-fetch.js';
 import { LateReports } from './late-reports.js';
 import type { RunRequest } from './lease.js';
 import { RetryWaits } from './retry-waits.js';
 import { run, type RunOptions, type RunResult, type Work } from './run.js';
+import { StoredResponses } from './stored-responses.js';
 
 export { type Address, findService } from './address.js';
 export { type Admission, EarmarkError, type Refusal } from './answer.js';
 export type { EarmarkOptions, ReserveRequest, Written } from './commands.js';
-export type { FetchOptions, Labels } from './governed-fetch.js';
+export type { FetchOptions, Labels } from './fetch-options.js';
 export type { JournalOptions } from './journal.js';
 export type { AttemptRequest, Ending, Report, RunRequest } from './lease.js';
 export type { Operation, RunOptions, RunResult, Work } from './run.js';
@@ -17,6 +19,7 @@ export type * from './wire.js';
 /** A connection to Earmark. Make one for the process: its callers share requests. */
 export class Earmark extends Commands {
   private readonly retryWaits = new RetryWaits();
+  private readonly storedResponses = new StoredResponses();
   /** @internal */
   readonly lateReports = new LateReports();
 
@@ -28,13 +31,14 @@ export class Earmark extends Commands {
     return run(this, request, work, options);
   }
 
-  /** A `fetch` for the constructor of `openai` or `@anthropic-ai/sdk`, which governs every call made through it. */
+  /** A `fetch` for a provider's SDK, which governs every call made through it. */
   fetch(options: FetchOptions = {}): typeof fetch {
-    return governedFetch(this, this.retryWaits, options);
+    return governedFetch(this, this.retryWaits, this.storedResponses, options);
   }
 
   override close(timeoutMs?: number): Promise<boolean> {
     this.retryWaits.endAll();
+    this.storedResponses.abandonAll();
     this.lateReports.sendAll();
     return super.close(timeoutMs);
   }

@@ -1,6 +1,6 @@
 import { type Admission, EarmarkError, mayHaveCommitted, type Refusal } from './answer.js';
 import type { Commands, ReserveRequest, Written } from './commands.js';
-import type { AttemptBody, SettleBody } from './wire.js';
+import type { AttemptBody, SettleBody, Usage } from './wire.js';
 
 const DEFAULT_TTL_MS = 600_000;
 
@@ -21,6 +21,8 @@ export class Lease {
   readonly id: string;
   /** The newest admission, which names the model and the obligations. */
   admission: Admission;
+  /** An estimate of what the newest attempt has used so far. */
+  usageSoFar: (() => Usage | undefined) | undefined;
   private attempts = 1;
   /** Whether the newest attempt is admitted and not yet charged. */
   private live: boolean;
@@ -44,7 +46,7 @@ export class Lease {
     return this.ending !== undefined;
   }
 
-  /** The most output tokens that the admission allows, if it set a cap. */
+  /** The most output tokens that the admission allows for each answer, if it set a cap. */
   get maxOutputTokens(): number | undefined {
     const caps = this.admission.obligations.flatMap((name) => /^MAX_OUTPUT_(\d+)$/.exec(name)?.[1] ?? []);
     return caps.length > 0 ? Math.min(...caps.map(Number)) : undefined;
@@ -52,7 +54,12 @@ export class Lease {
 
   private async renew(ttlMs: number): Promise<void> {
     try {
-      const { status } = await this.commands.extend(this.id, { tenant_id: this.request.tenant_id, ttl_ms: ttlMs });
+      const usage = this.live ? this.usageSoFar?.() : undefined;
+      const { status } = await this.commands.extend(this.id, {
+        tenant_id: this.request.tenant_id,
+        ttl_ms: ttlMs,
+        ...(usage && { usage, attempt_id: String(this.attempts) }),
+      });
       if (status !== 'open') clearInterval(this.renewal);
     } catch (error) {
       if ((error as EarmarkError).status < 500) clearInterval(this.renewal);
@@ -69,6 +76,7 @@ export class Lease {
   async next(request: AttemptRequest): Promise<Admission | Refusal> {
     const { degradable, wait_ms } = this.request;
     this.attempts++;
+    this.usageSoFar = undefined;
     const decision = await this.admit({ degradable, wait_ms, ...request });
     this.live = decision.ok;
     // It may have been admitted with the answer lost, and an ending would then charge it at its estimate.
@@ -122,9 +130,14 @@ export class Lease {
       this.commands.report(error as Error);
       // Usage that cannot be read is unknown, not zero: the estimate is charged in its place.
       const unreadable = !(error instanceof EarmarkError) || error.status === 400;
-      const estimated = unreadable && isMeasured(report) ? await this.deliver({ outcome: report.outcome }, send) : {};
+      const estimated = unreadable && isMeasured(report) ? await this.deliver(this.inPlaceOf(report), send) : {};
       return { ...estimated, undelivered: error as Error };
     }
+  }
+
+  private inPlaceOf({ outcome, provider_usage, provider_request_id }: Report): Report {
+    const usage = provider_usage && this.usageSoFar?.();
+    return usage ? { outcome, usage, estimated: true, provider_request_id } : { outcome };
   }
 }
 

@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Admission, Refusal } from './answer.js';
 import type { Commands } from './commands.js';
-import type { FetchOptions } from './governed-fetch.js';
+import type { FetchOptions } from './fetch-options.js';
 import type { LateReports } from './late-reports.js';
 import {
   type AttemptRequest,

@@ -1,3 +1,5 @@
+import type { Meter } from './metering.js';
+
 /** How a body ended: read to its end, dropped by its reader, aborted by its signal, or broken off by its sender. */
 export type BodyEnd = 'read' | 'dropped' | 'aborted' | 'broken';
 
@@ -5,21 +7,24 @@ export type BodyEnd = 'read' | 'dropped' | 'aborted' | 'broken';
 const UNREAD_MS = 600_000;
 
 /**
- * The same response, with each chunk passed through `read` as its reader asks for it. `onEnd` is called once, and the
+ * The same response, with each chunk passed through the meter as its reader asks for it. `onEnd` is called once, and the
  * reader learns of the end only afterwards, so a call that has returned is already in the books.
  */
 export function watchResponse(
   response: Response,
   signal: AbortSignal | undefined,
-  read: (chunk: Uint8Array) => Uint8Array,
+  meter: Meter | undefined,
   onEnd: (end: BodyEnd) => Promise<unknown>,
 ): Response {
   const reader = (response.body ?? new Blob([]).stream()).getReader();
   let ending: Promise<unknown> | undefined;
   let reading = false;
+  /** What the meter had held back when the body ended. */
+  let rest: Uint8Array | undefined;
   const end = (how: BodyEnd): Promise<unknown> => {
     clearTimeout(unread);
     signal?.removeEventListener('abort', onAbort);
+    rest ??= meter?.end();
     return (ending ??= onEnd(how));
   };
   const onAbort = (): void => void end('aborted');
@@ -39,14 +44,18 @@ export function watchResponse(
         reading = true;
         try {
           for (let next = await reader.read(); !next.done; next = await reader.read()) {
-            const chunk = read(next.value);
+            const chunk = meter?.read(next.value) ?? next.value;
             if (chunk.length > 0) return stream.enqueue(chunk);
           }
           await end('read');
+          if (rest?.length) stream.enqueue(rest);
           stream.close();
         } catch (error) {
           await end(signal?.aborted ? 'aborted' : 'broken');
-          throw error;
+          if (!rest?.length || signal?.aborted) throw error;
+          // The next read meets the same error.
+          stream.enqueue(rest);
+          rest = undefined;
         } finally {
           reading = false;
           if (!ending) unread.refresh();
@@ -60,7 +69,8 @@ export function watchResponse(
     { highWaterMark: 0 },
   );
   if (!response.body || signal?.aborted) void end(response.body ? 'aborted' : 'read');
-  if (!response.body) return response;
   const { status, statusText, headers, url } = response;
-  return Object.defineProperty(new Response(body, { status, statusText, headers }), 'url', { value: url });
+  return Object.defineProperty(new Response(response.body && body, { status, statusText, headers }), 'url', {
+    value: url,
+  });
 }
