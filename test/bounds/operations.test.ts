@@ -31,6 +31,29 @@ test('attempts are refused before their release would be a huge event', async ()
   expect(await tenant.balance('cap')).toMatchObject({ used: '0', held: '0' });
 });
 
+const longNames = (prefix) => named(32, prefix.padEnd(60, 'x'), () => MOST);
+
+test.each([
+  ['bounds', (tenant, attempt_id, amounts) => tenant.attempt('op', { attempt_id, estimate: {}, bound: amounts })],
+  [
+    'usage so far',
+    async (tenant, attempt_id, usage) => {
+      const admitted = await tenant.attempt('op', { attempt_id });
+      if (admitted.status !== 201) return admitted;
+      return tenant.post('/v1/reservations/op/extend', { tenant_id: tenant.tenant_id, ttl_ms: 1000, usage });
+    },
+  ],
+])("%s count towards an operation's size and its resources, and it can still end", async (_, send) => {
+  const details = [];
+  for (const prefixOf of [() => 'r', (index) => `r${index}`]) {
+    const tenant = await world.given([]);
+    await tenant.reserve(1, as('op', { dimensions: named(4, 'd', () => 'x'.repeat(256)) }));
+    details.push((await untilRefused((index) => send(tenant, `a${index}`, longNames(prefixOf(index))))).detail);
+    expect((await tenant.settle('op')).status).toBe(200);
+  }
+  expect(details).toEqual([expect.stringContaining('open attempts'), expect.stringContaining('256 resources')]);
+});
+
 test('a hundred ordinary attempts are admitted', async () => {
   const tenant = await world.given([]);
   await tenant.reserve(1, as('op', { dimensions: named(32, 'dimension_', () => 'x'.repeat(40)) }));

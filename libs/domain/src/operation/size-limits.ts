@@ -1,5 +1,7 @@
 import { type Fault, invalid } from '#contracts/problem';
+import { NOTHING } from '../amounts.js';
 import { jsonSize } from '../json-size.js';
+import type { Command } from './command.js';
 import type { Draft } from './draft.js';
 import { chargedTo, heldBy, type Operation } from './operation.js';
 
@@ -11,6 +13,7 @@ export const MAX_OPERATION_RESOURCES = 256;
 
 const maxSizeOf = ({ reserved }: Operation): number => (reserved.envelope ? MAX_ENVELOPE_SIZE : MAX_OPERATION_SIZE);
 const isFull = (operation: Operation): boolean => operation.size > maxSizeOf(operation);
+const isReport = ({ name }: Command): boolean => name === 'charge' || name === 'settle';
 
 /**
  * Whether an admission has promised to take the command. It has for an ending, for an admitted attempt's charge, and for
@@ -18,7 +21,7 @@ const isFull = (operation: Operation): boolean => operation.size > maxSizeOf(ope
  */
 function isPromised({ command, situation, operation }: Draft): boolean {
   if (command.name === 'release' || command.name === 'expire') return true;
-  if (command.name !== 'charge' && command.name !== 'settle') return false;
+  if (!isReport(command)) return false;
   const before = situation.stream as Operation;
   if (operation.status !== before.status) return true;
   const index = operation.attempts.findIndex((attempt, at) => attempt !== before.attempts[at]);
@@ -33,14 +36,16 @@ function excess({ command, operation, ancestors, events }: Draft): string | unde
   // The limits on a request keep a new operation small.
   if (command.name === 'reserve') return undefined;
   if (isFull(operation)) return `the operation would have over ${maxSizeOf(operation)} characters of events`;
-  if (command.name === 'extend') return undefined;
-  // One event ends all the open attempts, and describes each.
-  const open = operation.attempts.map(({ id, attributes, held }) => held && [id, attributes, held]);
-  if (command.name === 'attempt' && jsonSize(open) > MAX_EVENT_SIZE)
-    return `the operation's open attempts would have over ${MAX_EVENT_SIZE} characters of attributes and estimates`;
+  if (command.name === 'extend' && !command.body.usage) return undefined;
+  // One event ends all the open attempts, and describes each. After an expiry it has their charges too.
+  const open = operation.attempts.filter(({ held }) => held);
+  const described = open.map((each) => [each.id, each.attributes, each.held, each.admitted?.bound, each.usedSoFar]);
+  if (!isReport(command) && jsonSize(described) > MAX_EVENT_SIZE)
+    return `the operation's open attempts would have over ${MAX_EVENT_SIZE} characters of attributes and amounts`;
   if (events.some(({ data }) => jsonSize(data) > MAX_EVENT_SIZE))
     return `its event would have over ${MAX_EVENT_SIZE} characters`;
-  if (Object.keys({ ...heldBy(operation), ...chargedTo(operation) }).length > MAX_OPERATION_RESOURCES)
+  const amounts = [heldBy(operation), chargedTo(operation), ...open.map(({ usedSoFar }) => usedSoFar ?? NOTHING)];
+  if (new Set(amounts.flatMap(Object.keys)).size > MAX_OPERATION_RESOURCES)
     return `the operation would have over ${MAX_OPERATION_RESOURCES} resources`;
   return undefined;
 }
@@ -50,6 +55,6 @@ export function sizeFault(draft: Draft): Fault | undefined {
   if (draft.events.length === 0 || !draft.stream?.reserved || isPromised(draft)) return undefined;
   const cause = excess(draft);
   if (cause === undefined) return undefined;
-  const isReport = draft.command.name === 'charge' || draft.command.name === 'settle';
-  return invalid({ field: 'operation_id', message: `${cause}; ${isReport ? 'report this as usage' : 'open another'}` });
+  const advice = isReport(draft.command) ? 'report this as usage' : 'open another';
+  return invalid({ field: 'operation_id', message: `${cause}; ${advice}` });
 }
