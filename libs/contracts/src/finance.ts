@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { attributeMap, dimensions, subject } from './attributes.js';
+import { longList } from './problem.js';
 import { id, isName, NAME_RULE, note, text, time } from './text.js';
 import { DERIVED_RESOURCES, MAX_COUNT, MAX_RESOURCES, signedDecimal } from './usage.js';
 
@@ -36,24 +37,23 @@ const bill = z.strictObject({
   skipped_rows: z.int().min(0).describe('Tax, credits and services other than models'),
   first_day: day,
   last_day: day,
-  days: z.array(day).describe('The days that it covers'),
-  partial_days: z.array(day).default([]).describe('The days of which it has only some hours'),
+  days: longList(day).describe('The days that it covers'),
+  partial_days: longList(day).default([]).describe('The days of which it has only some hours'),
   empty_answer: z
     .boolean()
     .default(false)
     .describe('Only empty buckets, which could be of costs or of one kind of usage'),
-  continues_on: z
-    .array(day)
+  continues_on: longList(day)
     .default([])
     .describe('Where further pages of an API answer start that are not in the file'),
   owners: z
-    .record(text, z.array(text))
+    .record(text, longList(text))
     .default({})
     .describe('Digests of the projects, keys and so on that its rows name, by column'),
   has_cost: z.boolean(),
   has_tokens: z.boolean(),
   providers: z.array(text).max(100),
-  totals: z.array(
+  totals: longList(
     z.strictObject({
       day,
       model: text.optional(),

@@ -2,7 +2,7 @@ import { scan } from 'secure-json-parse';
 import { type Document, isMap, isNode, isScalar, isSeq, type Scalar, visit } from 'yaml';
 import type { z } from 'zod';
 import { isObject } from './json.js';
-import { Fault, fieldErrors, FIRST_ERROR, invalid, parse } from './problem.js';
+import { Fault, faultOf, fieldErrors, FIRST_ERROR, invalid } from './problem.js';
 import { MAX_YAML_TOKENS, parseYaml } from './yaml-document.js';
 
 /** Where the deepest part of the path that exists is written. */
@@ -28,10 +28,13 @@ function keepSpelling(document: Document): void {
   });
 }
 
+const mayWantText = (issue: z.core.$ZodIssue): boolean =>
+  issue.code === 'invalid_union' || (issue.code === 'invalid_type' && issue.expected === 'string');
+
 /** Where text is expected, `42`, `007` and `true` are that text. Returns whether there was any. */
 function readAsText(document: Document, { issues }: z.ZodError): boolean {
   const scalars = issues
-    .filter((issue) => issue.code === 'invalid_union' || (issue.code === 'invalid_type' && issue.expected === 'string'))
+    .filter(mayWantText)
     .map(({ path }) => document.getIn(path, true))
     .flatMap((node) => (isSeq(node) ? node.items : [node]))
     .filter((node) => isScalar(node))
@@ -124,6 +127,9 @@ function readYaml<Schema extends z.ZodType>(schema: Schema, text: string, maxTok
   );
 }
 
+/** The part of its bound that the YAML parser may spend on finding the lines of errors in JSON. */
+const SHARE_FOR_LINES = 0.02;
+
 /**
  * Reads a policy, or one tenant's part, from YAML or JSON. Throws a Fault with the line and field of each error.
  * A process that serves nobody else may lift the bound on the YAML parser's memory.
@@ -137,13 +143,14 @@ export function readPolicyText<Schema extends z.ZodType>(
   refuseLostKeys(json);
   const result = schema.safeParse(json, FIRST_ERROR);
   if (result.success) return result.data;
+  const seeksOnlyLines = json !== undefined && !result.error.issues.some(mayWantText);
   try {
-    return readYaml(schema, text, maxYamlTokens);
+    return readYaml(schema, text, seeksOnlyLines ? maxYamlTokens * SHARE_FOR_LINES : maxYamlTokens);
   } catch (error) {
     // The library throws for aliases past its limit.
     if (!(error instanceof Fault)) throw invalid({ field: 'syntax', message: (error as Error).message });
     // JSON that is too long to find the lines in still has its fields named.
-    if (error.code === 'body_too_large' && json !== undefined) return parse(schema, json, FIRST_ERROR);
+    if (error.code === 'body_too_large' && json !== undefined) throw faultOf(result.error);
     throw error;
   }
 }

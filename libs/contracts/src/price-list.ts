@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { longList } from './problem.js';
 import { text } from './text.js';
 
 /** An entry is never split between events, so this bounds them. The largest bundled one has under 3,000 characters. */
@@ -79,7 +80,7 @@ const listedProvider = z.object({
   id: text,
   model_match: nameMatch.refine(isSmall, SMALL).nullish(),
   fallback_model_providers: z.array(text).max(32).nullish(),
-  models: z.array(listedModel),
+  models: longList(listedModel),
 });
 export type ListedProvider = z.output<typeof listedProvider>;
 

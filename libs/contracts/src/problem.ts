@@ -94,16 +94,31 @@ export function fieldErrors(error: z.ZodError): (FieldError & { path: PropertyKe
     .map(({ path, message }) => ({ path, field: path.map((step) => String(step).slice(0, 256)).join('.'), message }));
 }
 
-/** For a large document, all of whose errors could take more memory to list than a node has. */
+export const faultOf = (error: z.ZodError): Fault =>
+  invalid(...fieldErrors(error).map(({ field, message }) => ({ field, message })));
+
+/** Listing all the errors of a large document could take more memory than a node has. */
 export const FIRST_ERROR: z.core.ParseContextInternal<z.core.$ZodIssue> = { abortEarly: true };
 
-/** Throws a Fault that names each field at fault. */
-export function parse<Schema extends z.ZodType>(
-  schema: Schema,
-  input: unknown,
-  context?: z.core.ParseContextInternal<z.core.$ZodIssue>,
-): z.output<Schema> {
-  const result = schema.safeParse(input, context);
+/** A list of any length. `FIRST_ERROR` stops at an item of the wrong form only if the item is transformed. */
+export const longList = <Item extends z.ZodType>(item: Item): z.ZodArray<z.ZodType<z.output<Item>, z.input<Item>>> =>
+  z.array(item.transform((value) => value));
+
+const SMALL_VALUES = 2000;
+
+function isSmall(input: unknown): boolean {
+  const values = [input];
+  for (const value of values) {
+    if (typeof value !== 'object' || value === null) continue;
+    for (const item of Object.values(value)) if (values.push(item) > SMALL_VALUES) return false;
+  }
+  return true;
+}
+
+/** Throws a Fault that names each field at fault, or only the first if the input is large. */
+export function parse<Schema extends z.ZodType>(schema: Schema, input: unknown): z.output<Schema> {
+  let result = schema.safeParse(input, FIRST_ERROR);
+  if (!result.success && isSmall(input)) result = schema.safeParse(input);
   if (result.success) return result.data;
-  throw invalid(...fieldErrors(result.error).map(({ field, message }) => ({ field, message })));
+  throw faultOf(result.error);
 }

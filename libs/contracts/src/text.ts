@@ -38,10 +38,10 @@ const [FIRST_MS, LAST_MS] = [Date.parse('0000-01-01T00:00:00Z'), Date.parse('999
 
 /** Times are written back in UTC, where an offset must not take them to a year that RFC 3339 cannot spell. */
 export const time = z.iso
-  .datetime({ offset: true, abort: true, error: 'must be an RFC 3339 time, such as 2027-01-31T00:00:00Z' })
+  .datetime({ offset: true, error: 'must be an RFC 3339 time, such as 2027-01-31T00:00:00Z' })
   .refine((value) => {
     const timeMs = Date.parse(value);
-    return timeMs >= FIRST_MS && timeMs <= LAST_MS;
+    return Number.isNaN(timeMs) || (timeMs >= FIRST_MS && timeMs <= LAST_MS);
   }, 'must be in the years 0000 to 9999 in UTC');
 
 const TRACEPARENT = /^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}$/;

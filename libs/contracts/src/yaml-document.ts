@@ -22,19 +22,20 @@ function excerpt(text: string, offset: number): string {
   return shown.trim() && ` (in ${JSON.stringify(shown.trim())})`;
 }
 
-const MARKS = ',[]{}\n';
-const [MARK, SPACE, WORD] = [1, 2, 0];
+const [WORD, MARK, SPACE, MARK_BEFORE_SPACE] = [0, 1, 2, 3];
 const KINDS = Uint8Array.from({ length: 128 }, (_, code) => {
   const character = String.fromCharCode(code);
-  return MARKS.includes(character) ? MARK : character === ' ' ? SPACE : WORD;
+  if (',[]{}\n'.includes(character)) return MARK;
+  return ':-'.includes(character) ? MARK_BEFORE_SPACE : character === ' ' ? SPACE : WORD;
 });
 
-/** Whether the text has more words, runs of spaces and marks than this. It spares the parser most texts that are too long. */
+/** Counts about as the parser does, to which a word is two tokens. It spares the parser most texts that are too long. */
 function hasMoreTokens(text: string, maxTokens: number): boolean {
   let count = 0;
   for (let at = 0, last = MARK; at < text.length && count <= maxTokens; at++) {
-    const kind = KINDS[text.charCodeAt(at)] ?? WORD;
-    if (kind !== last || kind === MARK) count++;
+    let kind = KINDS[text.charCodeAt(at)] ?? WORD;
+    if (kind === MARK_BEFORE_SPACE) kind = text.charCodeAt(at + 1) <= 0x20 ? MARK : WORD;
+    if (kind !== last || kind === MARK) count += kind === WORD ? 2 : 1;
     last = kind;
   }
   return count > maxTokens;

@@ -135,14 +135,20 @@ export async function* readTable<Item>(input: AsyncIterable<Uint8Array>, layout:
   };
 
   let tail = '';
+  const parser = parse({ ...CSV, delimiter: separator });
   async function* watched(): AsyncGenerator<Uint8Array> {
+    // The parser's own limit leaves out separators, of which a row could have millions.
+    let rowBytes = 0;
     for await (const chunk of whole) {
       tail = (tail + String.fromCharCode(...chunk.subarray(-2))).slice(-2);
+      const before = parser.info.records;
       yield chunk;
+      rowBytes = parser.info.records === before ? rowBytes + chunk.length : 0;
+      if (rowBytes > MAX_ROW_BYTES) throw new CsvError('CSV_MAX_RECORD_SIZE', '', undefined, { records: before });
     }
   }
   // A failure of the input reaches the loop through the parser.
-  const records = pipeline(watched(), parse({ ...CSV, delimiter: separator }), () => undefined);
+  const records = pipeline(watched(), parser, () => undefined);
   const waiting: Row[] = [];
   let linesRead = 0;
   let recordsRead = 0;

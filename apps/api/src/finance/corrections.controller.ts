@@ -16,10 +16,11 @@ import {
   type Repricing,
   repricing,
 } from '#contracts/finance';
+import { requireWithin } from '#contracts/json';
 import { DOCUMENT_JSON } from '#contracts/json-limits';
-import { FIRST_ERROR, parse } from '#contracts/problem';
+import { parse } from '#contracts/problem';
 import { text } from '#contracts/text';
-import { readBill } from '#finance/bills/bill';
+import { isJsonBill, readBill } from '#finance/bills/bill';
 import { CorrectionService } from '#finance/services';
 import { jsonOf } from '../http/body.js';
 import { type Call, Endpoint } from '../http/endpoint.js';
@@ -69,6 +70,7 @@ export class CorrectionsController {
     const { name, match = [], ...given } = parse(fileQuery, query);
     const pairs = match.map((pair) => pair.split(/=(.*)/s, 2));
     const options = parse(reconcileOptions, { ...given, match: Object.fromEntries(pairs) as unknown });
+    if (body && isJsonBill(body)) requireWithin(body, DOCUMENT_JSON);
     return this.corrections.reconcile(caller, { ...options, bills: [await readBill(name, inPieces(body))] });
   }
 
@@ -82,7 +84,7 @@ export class CorrectionsController {
     summary: 'Compare files that are already added up by day and model, as the command line sends them',
   })
   reconcileTotals(@Req() call: Call): Promise<Reconciliation> {
-    return this.corrections.reconcile(call.caller, parse(reconcileBody, jsonOf(call, DOCUMENT_JSON), FIRST_ERROR));
+    return this.corrections.reconcile(call.caller, parse(reconcileBody, jsonOf(call, DOCUMENT_JSON)));
   }
 
   @Endpoint({

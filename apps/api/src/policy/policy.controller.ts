@@ -2,12 +2,11 @@ import { Controller, Inject, Req, Res } from '@nestjs/common';
 import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
 import { policy, type PolicyApplied, policyApplied, tenantPolicy } from '#contracts/policy';
-import { readPolicyText } from '#contracts/policy-text';
 import { invalid, parse } from '#contracts/problem';
 import { id } from '#contracts/text';
 import { authorOf } from '#domain/policy/caller';
 import { PolicyService, type PolicyTarget } from '#ledger/control/policy-changes';
-import { documentOf } from '../http/body.js';
+import { policyOf } from '../http/body.js';
 import { type Call, Endpoint } from '../http/endpoint.js';
 
 const query = z.strictObject({ dry_run: z.stringbool().optional().describe('Only list what would change') });
@@ -48,7 +47,7 @@ export class PolicyController {
     summary: 'Replace the policy (YAML or JSON)',
   })
   put(@Req() call: Call, @Res({ passthrough: true }) reply: FastifyReply): Promise<PolicyApplied> {
-    return this.change(call, reply, { policy: readPolicyText(policy, documentOf(call)) });
+    return this.change(call, reply, { policy: policyOf(call, policy) });
   }
 
   @Endpoint({
@@ -63,7 +62,7 @@ export class PolicyController {
 
   @Endpoint({ ...write, path: TENANT_PATH, body: tenantPolicy, summary: "Replace one tenant's part (YAML or JSON)" })
   putTenant(@Req() call: Call, @Res({ passthrough: true }) reply: FastifyReply): Promise<PolicyApplied> {
-    const part = readPolicyText(tenantPolicy, documentOf(call));
+    const part = policyOf(call, tenantPolicy);
     return this.change(call, reply, { tenantId: parse(path, call.params).tenant_id, part });
   }
 

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { readText } from '#contracts/json';
 import { MONEY_PLACES, roundMoney } from '#contracts/money';
-import { Fault, invalid, parse } from '#contracts/problem';
+import { Fault, invalid, longList, parse } from '#contracts/problem';
 import { text, time } from '#contracts/text';
 import { MAX_COUNT } from '#contracts/usage';
 import { type BillEntry, LESS_THAN_CACHED, SPANS_DAYS, spansDays, withinInput } from './bill-entry.js';
@@ -56,10 +56,10 @@ const anthropicResult = z.looseObject({
 
 const anyPage = z.object({ has_more: z.boolean().nullish() });
 const openAiPage = anyPage.extend({
-  data: z.array(z.object({ start_time: seconds, end_time: seconds.optional(), results: z.array(openAiResult) })),
+  data: longList(z.object({ start_time: seconds, end_time: seconds.optional(), results: longList(openAiResult) })),
 });
 const anthropicPage = anyPage.extend({
-  data: z.array(z.object({ starting_at: instant, ending_at: instant.optional(), results: z.array(anthropicResult) })),
+  data: longList(z.object({ starting_at: instant, ending_at: instant.optional(), results: longList(anthropicResult) })),
 });
 
 interface Bucket {

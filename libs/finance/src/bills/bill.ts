@@ -40,10 +40,12 @@ function add(total: Total, { cost, tokenClass, tokens, requests }: BillEntry): v
   if (requests !== undefined) total.requests = (total.requests ?? 0) + requests;
 }
 
+export const isJsonBill = (file: Buffer): boolean => /^\s*(?:\{|\[\s*[{\]])/.test(file.toString('utf8', 0, 1024));
+
 /** Recognises a provider's file and adds it up by UTC day and model, as it streams past. */
 export async function readBill(name: string, input: AsyncIterable<Uint8Array>): Promise<Bill> {
   const { head, whole } = await peek(input);
-  const isJson = /^\s*(?:\{|\[\s*[{\]])/.test(head.toString());
+  const isJson = isJsonBill(head);
   const totals = new Map<string, Total>();
   const providers = new Set<string>();
   const covered = new BillDays(isJson);
