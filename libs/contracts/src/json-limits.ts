@@ -13,7 +13,8 @@ export interface JsonLimits {
 
 /** Of one request, and of each command or event in a batch. */
 export const REQUEST_JSON: JsonLimits = { bytes: 4 << 20, entries: 10_000, fields: 50_000, values: 250_000 };
-/** Of a policy, or the totals of bills. */
+export const PRICE_LIST_JSON: JsonLimits = { bytes: 4 << 20, entries: 20_000, fields: 400_000, values: 400_000 };
+/** Of a policy, a bill, or the totals of bills. */
 export const DOCUMENT_JSON: JsonLimits = { bytes: 64 << 20, entries: 200_000, fields: 2_500_000, values: 3_000_000 };
 const MAX_DEPTH = 100;
 

@@ -1,6 +1,6 @@
 import { Controller, Inject, Req } from '@nestjs/common';
 import { z } from 'zod';
-import { DOCUMENT_JSON } from '#contracts/json-limits';
+import { PRICE_LIST_JSON } from '#contracts/json-limits';
 import {
   type ModelPrices,
   modelPrices,
@@ -49,12 +49,11 @@ export class PricesController {
     roles: [],
     query: updateQuery,
     body: priceUpdateBody,
-    bodyLimit: 4 << 20,
     response: pricesUpdated,
     summary: 'Record a newer price list',
   })
   update(@Req() call: Call): Promise<PricesUpdated> {
     const { dry_run: dryRun = false } = parse(updateQuery, call.query);
-    return this.prices.update(parse(priceUpdateBody, jsonOf(call, DOCUMENT_JSON)), authorOf(call.caller), dryRun);
+    return this.prices.update(parse(priceUpdateBody, jsonOf(call, PRICE_LIST_JSON)), authorOf(call.caller), dryRun);
   }
 }
