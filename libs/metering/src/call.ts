@@ -1,16 +1,16 @@
 import type { Usage } from '#contracts/usage';
-import { countOf, type FieldPath, textOf, valueAt } from './fields.js';
+import { countOf, type FieldPath, type Fields, textOf, valueAt } from './fields.js';
 import { type Counts, type Description, isLimited, type LimitedOutput, type Route } from './protocol.js';
 import { addField, setField } from './request/json-edit.js';
 import { promptSize, type PromptSize } from './request/prompt-size.js';
 import {
-  type Content,
   contentOf,
   deploymentIn,
   modelOf,
   namesModel,
   pathWithModel,
   type ProviderRequest,
+  textOfBody,
 } from './request/provider-request.js';
 import { Meter } from './response/meter.js';
 import { plainPath } from './routes.js';
@@ -54,8 +54,8 @@ export interface Outgoing {
 const MAX_OUTPUT = 1e12;
 const MIN_THINKING_BUDGET = 1024;
 const USUAL_OPTIONS = /^(auto|default|standard(_only)?|unspecified|global|on_demand)$/i;
+const MODEL = ['model'];
 const INCLUDE_USAGE = ['stream_options', 'include_usage'];
-const NO_CONTENT: Content = { fields: {}, uploadBytes: 0 };
 
 function dimensionsOf(
   model: string | undefined,
@@ -67,8 +67,20 @@ function dimensionsOf(
 }
 
 /** The highest limit that the request states, since servers differ on which of two they obey. */
-function statedLimit({ fields }: Content, { limitFields }: LimitedOutput): number | undefined {
+function statedLimit(fields: Fields, { limitFields }: LimitedOutput): number | undefined {
   return countOf(Math.max(0, ...limitFields.map((path) => countOf(valueAt(fields, path)) ?? 0)));
+}
+
+/** The fields that admission may set. The prompt is let go, since to keep it costs more in garbage collection than to parse it. */
+function settableFields(body: Fields, { output }: Description): Fields {
+  const paths = isLimited(output) ? [...output.limitFields, output.thinkingField ?? []] : [];
+  const names = [MODEL, INCLUDE_USAGE, ...paths].flatMap((path) => path.slice(0, 1));
+  return Object.fromEntries(names.filter((name) => name in body).map((name) => [name, body[name]]));
+}
+
+/** AWS's signature covers the path and the body. */
+function editableBody({ body, headers }: ProviderRequest): string | Uint8Array | undefined {
+  return body instanceof FormData || headers.get('authorization')?.startsWith('AWS4-') ? undefined : body;
 }
 
 function inputOf(prompt: PromptSize, kind: 'likely' | 'most', stored: number): Counts {
@@ -95,7 +107,9 @@ export class Call {
 
   private constructor(
     private readonly request: ProviderRequest,
-    private readonly content: Content,
+    private readonly fields: Fields,
+    /** The body, if it is JSON that may be changed. */
+    private readonly editable: string | Uint8Array | undefined,
     private readonly route: Route | undefined,
     private readonly description: Description,
     readonly admission: Admission,
@@ -116,7 +130,7 @@ export class Call {
     const { output, continues, fees, askForUsage } = described;
     const stored = continues === undefined ? 0 : options.storedTokens?.(continues);
     const [likely, most] = isLimited(output)
-      ? [{}, outputBound(output, statedLimit(content, output))]
+      ? [{}, outputBound(output, statedLimit(body, output))]
       : [output.likely, output.most ?? output.likely];
     const admission: Admission = {
       dimensions: dimensionsOf(model, described),
@@ -126,19 +140,14 @@ export class Call {
       ...((described.unseenInput || prompt.linked || stored === undefined) && { unseen_input: true }),
     };
     const asks = askForUsage !== undefined && (options.askForUsage ?? askForUsage);
-    return new Call(request, content, route, { ...described, askForUsage: asks }, admission);
+    return new Call(request, settableFields(body, described), editableBody(request), route, { ...described, askForUsage: asks }, admission);
   }
 
   /** A call at an amount that the host states. With a route, the usage in its response replaces the amount. */
   static stated(amount: Usage, request: ProviderRequest, route?: Route): Call {
     const model = modelOf(plainPath(request.path), contentOf(request)?.fields ?? {});
     const admission = { dimensions: dimensionsOf(model, {}), estimate: amount };
-    return new Call(request, NO_CONTENT, route, { output: { likely: {} } }, admission);
-  }
-
-  /** AWS's signature covers the path and the body. */
-  private get isSigned(): boolean {
-    return this.request.headers.get('authorization')?.startsWith('AWS4-') ?? false;
+    return new Call(request, {}, undefined, route, { output: { likely: {} } }, admission);
   }
 
   /** Whether another model and a lower limit can be put in the request. */
@@ -146,33 +155,33 @@ export class Call {
     const path = plainPath(this.request.path);
     const canName = namesModel(path) ? namesModel(this.request.path) : deploymentIn(path) === undefined;
     const canLower = isLimited(this.description.output) || !this.admission.bound?.output_tokens;
-    return canName && canLower && this.content.json !== undefined && !this.isSigned;
+    return canName && canLower && this.editable !== undefined;
   }
 
   /** The request on the terms of its admission. Undefined if they need a cap that it cannot be given. */
   prepare({ model, maxOutputTokens }: Terms): Outgoing | undefined {
     const { output, askForUsage } = this.description;
-    const { fields, json } = this.content;
+    const { fields, editable } = this;
     const edits: [FieldPath, unknown][] = [];
     const path = model === undefined ? undefined : pathWithModel(this.request.path, model);
-    if (model !== undefined && path === undefined) edits.push([['model'], model]);
+    if (model !== undefined && path === undefined) edits.push([MODEL, model]);
 
-    const stated = isLimited(output) ? statedLimit(this.content, output) : undefined;
+    const stated = isLimited(output) ? statedLimit(fields, output) : undefined;
     let cap: number | undefined;
     if (isLimited(output) && maxOutputTokens !== undefined && maxOutputTokens < (stated ?? Infinity)) {
-      if (json === undefined || this.isSigned) return undefined;
+      if (editable === undefined) return undefined;
       cap = Math.min(maxOutputTokens, (stated === undefined && output.expectedLimit) || Infinity);
       edits.push(...this.capEdits(output, cap));
     }
     const askingForUsage =
       askForUsage === true &&
       !this.rejected.askingForUsage &&
-      !this.isSigned &&
+      editable !== undefined &&
       valueAt(fields, INCLUDE_USAGE) !== true;
     if (askingForUsage) edits.push([INCLUDE_USAGE, true]);
     this.added = { limitField: cap !== undefined && stated === undefined, askingForUsage };
 
-    let body = json;
+    let body = editable && edits.length > 0 ? textOfBody(editable) : undefined;
     for (const [at, value] of edits) body &&= (Object.hasOwn(fields, at[0]!) ? setField : addField)(body, at, value);
     const meter = new Meter({
       route: this.route,
@@ -182,11 +191,11 @@ export class Call {
       limit: cap ?? stated,
       hidesUsageChunk: askingForUsage,
     });
-    return { path, body: edits.length > 0 ? body : undefined, maxOutputTokens: cap, meter };
+    return { path, body, maxOutputTokens: cap, meter };
   }
 
   private capEdits({ limitFields, thinkingField }: LimitedOutput, cap: number): [FieldPath, unknown][] {
-    const { fields } = this.content;
+    const { fields } = this;
     const present = limitFields.filter((path) => countOf(valueAt(fields, path)));
     const chosen = present.length > 0 ? present : [limitFields.at(this.rejected.limitField ? -1 : 0)!];
     const edits = chosen

@@ -13,12 +13,13 @@ export interface ProviderRequest {
 
 export interface Content {
   readonly fields: Fields;
-  /** The body's text, unless it is a form. */
-  readonly json?: string;
   readonly uploadBytes: number;
 }
 
 const utf8 = new TextDecoder();
+
+export const textOfBody = (body: string | Uint8Array | undefined): string =>
+  typeof body === 'string' ? body : utf8.decode(body);
 
 /** Undefined if the body is neither a form nor a JSON object. */
 export function contentOf({ body }: ProviderRequest): Content | undefined {
@@ -29,9 +30,8 @@ export function contentOf({ body }: ProviderRequest): Content | undefined {
       uploadBytes: entries.reduce((bytes, [, value]) => bytes + (typeof value === 'string' ? 0 : value.size), 0),
     };
   }
-  const json = typeof body === 'string' ? body : utf8.decode(body);
-  const fields = parseJson(json);
-  return isFields(fields) ? { fields, json, uploadBytes: 0 } : undefined;
+  const fields = parseJson(textOfBody(body));
+  return isFields(fields) ? { fields, uploadBytes: 0 } : undefined;
 }
 
 const MODEL_IN_PATH = /\/model\/(.+)\/[\w-]+$|\/models\/([^/]+):\w+$/i;

@@ -11,7 +11,8 @@ const MOST = [1 / 3, 1, 1, 2] as const;
 /** Longer text is sampled, and its high count raised by more than the sample's error. */
 const SAMPLES = 2048;
 const SAMPLING_MARGIN = 1.08;
-const GOLDEN_RATIO = 0.618033988749895;
+/** The golden ratio, as a fraction of 2³². */
+const GOLDEN_RATIO = 0x9e3779b9;
 
 function kindOf(code: number): 0 | 1 | 2 | 3 {
   return code === 32 || (code >= 97 && code <= 122) ? 0 : code < 0x80 ? 1 : code < 0x800 ? 2 : 3;
@@ -33,7 +34,7 @@ export function textSize(texts: readonly string[]): Size {
       likely += LIKELY[kind];
       most += MOST[kind];
       // Each sample has another place in its step, so that text which repeats is not always met at the same point.
-      next = Math.floor((++samples + ((samples * GOLDEN_RATIO) % 1)) * step);
+      next = Math.floor((++samples + (Math.imul(samples, GOLDEN_RATIO) >>> 0) / 2 ** 32) * step);
     }
     passed += text.length;
   }
