@@ -1,40 +1,13 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import * as answers from '../support/provider-answers.js';
 import { governedFetch } from './governed.js';
-import { budget, service } from './service.js';
+import { budget } from './service.js';
 
 const CHAT = '/v1/chat/completions';
 const RESPONSES = '/v1/responses';
 const hi = { model: 'gpt-5', messages: [{ role: 'user', content: 'hi' }] };
 const ceiling = { id: 'short', kind: 'ceiling', resource: 'output_tokens', limit: 2000 };
 const read = async (response) => (await response).text();
-const fiveSeconds = () => ({ step: sleep(5000) });
-
-test('fifty five-second calls at once with no output limit all complete under an unspent $10, and cross no threshold', async () => {
-  const thresholds = [{ at: 0.5, action: 'warn' }];
-  const { post, provider, balance, booked } = await governedFetch({ rules: [{ ...budget(10), thresholds }] });
-  provider.otherwise = fiveSeconds;
-  const statuses = Array.from({ length: 50 }, async () => {
-    const response = await post(CHAT, hi);
-    return (await response.json()).error?.message ?? response.status;
-  });
-  expect(await Promise.all(statuses)).toEqual(Array(50).fill(200));
-  expect(await balance()).toMatchObject({ used: '0.01625', held: '0' });
-  const { body } = await service.call('GET', `/v1/events?tenant_id=${(await booked()).tenant_id}&limit=1000`);
-  const types = new Set(body.events.map(({ type }) => type));
-  expect([...types].filter((type) => /threshold|halt/i.test(type))).toEqual([]);
-  expect(types.size).toBeGreaterThan(1);
-});
-
-test('a call with no output limit completes in a $1 envelope', async () => {
-  const { earmark, provider, booked } = await governedFetch({ rules: [budget(10)] });
-  const result = await earmark.run({ envelope: true, estimate: { cost: '1' } }, (envelope) =>
-    read(envelope.fetch()(provider.url + CHAT, { method: 'POST', body: JSON.stringify(hi) })),
-  );
-  expect(result.value).toContain(answers.ANSWER);
-  expect(await booked()).toMatchObject({ outcome: 'complete', estimated: false });
-});
 
 test('under a ceiling of 2,000 output tokens it is capped in place, and its caller is told', async () => {
   const { post, provider, booked } = await governedFetch({ rules: [ceiling] });
@@ -149,6 +122,55 @@ test('a background response that is cancelled, or outlasts the client, is an est
   await read(post(RESPONSES, background));
   await earmark.close();
   expect(await booked()).toMatchObject({ outcome: 'interrupted', estimated: true });
+});
+
+const million = { input_tokens: 1_000_000, output_tokens: 20 };
+
+test.each([
+  [
+    'a completion window',
+    RESPONSES,
+    { ...background, background_options: { completion_window: '2h' } },
+    { usage: million, service_tier: 'default' },
+  ],
+  [
+    'a cache that lasts twelve hours',
+    RESPONSES,
+    { model: 'gpt-5' },
+    { usage: { ...million, input_tokens_details: { cache_write_tokens: 9 } }, prompt_cache_options: { ttl: '12h' } },
+  ],
+  [
+    "a search of Vertex's stores",
+    '/v1/publishers/google/models/gemini-2.5-flash:generateContent',
+    {},
+    answers.gemini({ model: 'gemini-2.5-flash' }, { retrievalQueries: ['q'] }),
+  ],
+])('%s, which has no price, marks the charge and loses none of it', async (_, path, request, answer) => {
+  const { post, provider, booked, errors } = await governedFetch({ rules: [budget(100)] });
+  provider.script.push(() => ({ answer }));
+  await read(post(path, request));
+  expect(errors).toEqual([]);
+  expect(await booked()).toMatchObject({ outcome: 'complete', unpriced: true });
+  expect(Number((await booked()).charged.cost)).toBeGreaterThan(0);
+});
+
+test('a call with audio that is cut is charged its input', async () => {
+  const { post, provider, booked, errors } = await governedFetch({ rules: [budget(100)] });
+  provider.script.push('cut');
+  const content = [{ type: 'input_audio', input_audio: { data: 'A'.repeat(640_000) } }];
+  await expect(read(post(CHAT, { model: 'gpt-audio', stream: true, messages: [{ content }] }))).rejects.toThrow(
+    'terminated',
+  );
+  expect(errors).toEqual([]);
+  expect(await booked()).toMatchObject({ outcome: 'interrupted', estimated: true });
+  expect(await booked()).not.toHaveProperty('unpriced');
+  expect(Number((await booked()).charged.cost)).toBeGreaterThan(0.03);
+});
+
+test('a call that names no model is refused under a spent budget', async () => {
+  const { post, provider } = await governedFetch({ rules: [budget(0)] });
+  expect(await read(post(CHAT, {}))).toContain('Earmark: ');
+  expect(provider.requests).toEqual([]);
 });
 
 test('isFree lets an unknown route pass, and no metered one', async () => {

@@ -1,6 +1,7 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { governedFetch } from '../client/governed.js';
-import { budget } from '../client/service.js';
+import { budget, service } from '../client/service.js';
 import * as answers from '../support/provider-answers.js';
 import { CHAT, CONVERSE, GEMINI, google, MESSAGES, openai, RESPONSES } from './sdks.js';
 
@@ -39,6 +40,13 @@ describe.each(EVERY_SDK)('%s through %s', (_protocol, _sdk, call, model, cost) =
     expect(setup.errors).toEqual([]);
   });
 
+  test('is marked as an estimate if its stream is cut', async () => {
+    const setup = await governedFetch();
+    setup.provider.script.push('cut');
+    await call(setup, { model, stream: true, retries: 0 }).catch(() => {});
+    expect(await settled(setup)).toMatchObject({ outcome: 'interrupted', estimated: true });
+  });
+
   test.each([
     [402, { rules: [budget(0)] }, /Earmark: .*budget/],
     [422, { rules: [{ id: 'size', kind: 'ceiling', resource: 'input_tokens', limit: 1 }] }, /Earmark: .*size/],
@@ -54,6 +62,32 @@ describe.each(EVERY_SDK)('%s through %s', (_protocol, _sdk, call, model, cost) =
     expect(setup.sent('reserve')).toHaveLength(before + 2);
     expect(setup.provider.requests).toEqual([]);
   });
+});
+
+test('five-second calls with no output limit complete: fifty under $10, one in a $1 envelope, one under a ceiling', async () => {
+  const [many, enveloped, capped] = await Promise.all(
+    [
+      { ...budget(10), thresholds: [{ at: 0.5, action: 'warn' }] },
+      budget(10),
+      { id: 'short', kind: 'ceiling', resource: 'output_tokens', limit: 2000 },
+    ].map((rule) => governedFetch({ rules: [rule] })),
+  );
+  const call = (setup) => {
+    setup.provider.otherwise = () => ({ step: sleep(5000) });
+    return CHAT.openai(setup, { model: 'gpt-5', retries: 0 });
+  };
+  const inEnvelope = enveloped.earmark.run({ envelope: true, estimate: { cost: '1' } }, (envelope) =>
+    call({ ...enveloped, fetch: envelope.fetch() }),
+  );
+  const calls = [...Array.from({ length: 50 }, () => call(many)), inEnvelope.then(({ value }) => value), call(capped)];
+  expect(await Promise.all(calls)).toEqual(Array(52).fill(ANSWER));
+
+  const limits = [enveloped, capped].map(({ provider }) => provider.requests[0].body.max_completion_tokens);
+  expect(limits).toEqual([16_384, 2000]);
+  expect(await many.balance()).toMatchObject({ used: '0.01625', held: '0' });
+  const { body } = await service.call('GET', `/v1/events?tenant_id=${(await many.booked()).tenant_id}&limit=1000`);
+  expect(body.events.length).toBeGreaterThanOrEqual(100);
+  expect(body.events.filter(({ type }) => /threshold|halt/i.test(type))).toEqual([]);
 });
 
 describe.each(Object.entries(CHAT))('Chat through %s', (_, call) => {

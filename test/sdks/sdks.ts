@@ -17,8 +17,8 @@ const messages = [{ role: 'user', content: 'hi' }];
 export const openai = ({ provider, fetch }) => new OpenAI({ apiKey, baseURL: `${provider.url}/v1`, fetch });
 export const anthropic = ({ provider, fetch }) =>
   new Anthropic({ apiKey, authToken: null, baseURL: provider.url, fetch, timeout: 60_000 });
-export const google = ({ provider, fetch }) =>
-  new GoogleGenAI({ apiKey, vertexai: false, httpOptions: { baseUrl: provider.url, fetch } });
+export const google = ({ provider, fetch, vertexai = false }) =>
+  new GoogleGenAI({ apiKey, vertexai, httpOptions: { baseUrl: provider.url, fetch } });
 
 /** Joins a stream's text. With `stop`, it leaves at the first word, and aborts the controller if there is one. */
 async function join(stream, textOf, stop, controller) {
@@ -114,6 +114,7 @@ export const GEMINI = {
     if (!stream) return (await models.generateContent(request)).text;
     return join(models.generateContentStream(request), ({ text }) => text, stop, controller);
   },
+  '@google/genai on Vertex': (setup, options) => GEMINI['@google/genai']({ ...setup, vertexai: true }, options),
   'AI SDK': vercel(createGoogleGenerativeAI, '/v1beta'),
   LangChain: langchain(({ provider, fetch }, common, maxOutputTokens) => {
     // Its own `endpoint` is always reached by HTTPS.

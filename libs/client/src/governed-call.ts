@@ -62,10 +62,11 @@ export class GovernedCall {
   async run(): Promise<Response> {
     const lease = await this.admit();
     if (lease instanceof Response) return lease;
-    const { decision, dimensions } = lease.admission;
+    const { decision, dimensions, bound } = lease.admission;
     const terms = {
       model: decision === 'DEGRADE' ? dimensions?.model : undefined,
       maxOutputTokens: lease.maxOutputTokens,
+      bound,
     };
     for (;;) {
       const outgoing = this.call.prepare(terms);

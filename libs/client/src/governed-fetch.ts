@@ -23,14 +23,15 @@ export function governedFetch(
     const path = url.pathname;
     const method = givenInit?.method ?? original?.method ?? 'GET';
     const signal = givenInit?.signal ?? original?.signal;
-    const { protocol, route, free } = findRoute(method, path);
+    const host = providerAt(url.hostname);
+    const { protocol, route, free } = findRoute(method, path, host ?? fixed.dimensions?.provider);
     if (free || (!route && isFree?.(path))) return stored.watch(path, await send(input, givenInit), signal);
 
     const headers = new Headers(givenInit?.headers ?? original?.headers);
     const { body, init } = await readBody(original, givenInit, headers);
     const own = await labels?.();
     const dimensions = { ...fixed.dimensions, ...defined(own?.dimensions) };
-    const server = providerAt(url.hostname) ?? protocol.provider;
+    const server = host ?? protocol.provider;
     const outgoing: ProviderRequest = { path, headers, body, provider: server ?? dimensions.provider };
 
     const read = route && Call.read(route, outgoing, { countTokens, storedTokens: stored.sizeOf });

@@ -1,3 +1,4 @@
+import { isStandard } from '#contracts/standard-serving';
 import type { Usage } from '#contracts/usage';
 import { countOf, type FieldPath, type Fields, textOf, valueAt } from './fields.js';
 import { type Counts, type Description, isLimited, type LimitedOutput, type Route } from './protocol.js';
@@ -38,6 +39,8 @@ export interface Terms {
   readonly model?: string;
   /** For each answer. */
   readonly maxOutputTokens?: number;
+  /** What is held for the call. An estimate of its output stays within that. */
+  readonly bound?: Usage;
 }
 
 /** The request to send. Its path and body are undefined where the caller's own stand. */
@@ -53,16 +56,15 @@ export interface Outgoing {
 /** Far above any model's output, and low enough for Earmark to take as a count. */
 const MAX_OUTPUT = 1e12;
 const MIN_THINKING_BUDGET = 1024;
-const USUAL_OPTIONS = /^(auto|default|standard(_only)?|unspecified|global|on_demand)$/i;
 const MODEL = ['model'];
 const INCLUDE_USAGE = ['stream_options', 'include_usage'];
 
 function dimensionsOf(
   model: string | undefined,
-  { serviceTier, speed, region }: Partial<Description>,
+  { serviceTier, deferredTier, speed, region }: Partial<Description>,
 ): Record<string, string> {
-  const options = Object.entries({ service_tier: serviceTier, speed, inference_geo: region });
-  const unusual = options.filter((pair): pair is [string, string] => !USUAL_OPTIONS.test(textOf(pair[1]) ?? 'auto'));
+  const options = Object.entries({ service_tier: deferredTier ?? serviceTier, speed, inference_geo: region });
+  const unusual = options.filter((pair): pair is [string, string] => !isStandard(textOf(pair[1])));
   return { ...(model && { model }), ...Object.fromEntries(unusual) };
 }
 
@@ -140,7 +142,14 @@ export class Call {
       ...((described.unseenInput || prompt.linked || stored === undefined) && { unseen_input: true }),
     };
     const asks = askForUsage !== undefined && (options.askForUsage ?? askForUsage);
-    return new Call(request, settableFields(body, described), editableBody(request), route, { ...described, askForUsage: asks }, admission);
+    return new Call(
+      request,
+      settableFields(body, described),
+      editableBody(request),
+      route,
+      { ...described, askForUsage: asks },
+      admission,
+    );
   }
 
   /** A call at an amount that the host states. With a route, the usage in its response replaces the amount. */
@@ -159,7 +168,7 @@ export class Call {
   }
 
   /** The request on the terms of its admission. Undefined if they need a cap that it cannot be given. */
-  prepare({ model, maxOutputTokens }: Terms): Outgoing | undefined {
+  prepare({ model, maxOutputTokens, bound = this.admission.bound }: Terms): Outgoing | undefined {
     const { output, askForUsage } = this.description;
     const { fields, editable } = this;
     const edits: [FieldPath, unknown][] = [];
@@ -188,7 +197,7 @@ export class Call {
       description: this.description,
       estimate: this.admission.estimate,
       model: model ?? this.admission.dimensions.model,
-      limit: cap ?? stated,
+      mostOutput: countOf(bound?.output_tokens),
       hidesUsageChunk: askingForUsage,
     });
     return { path, body, maxOutputTokens: cap, meter };

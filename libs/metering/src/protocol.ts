@@ -59,6 +59,8 @@ export interface Description {
   readonly serviceTier?: unknown;
   readonly speed?: unknown;
   readonly region?: unknown;
+  /** The tier of work that may wait for hours before it runs, at a price that its response does not name. */
+  readonly deferredTier?: string;
   readonly streams?: boolean;
   /** The work goes on at the provider after the response. */
   readonly background?: boolean;

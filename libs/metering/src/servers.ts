@@ -3,7 +3,7 @@ const HOSTS: readonly [RegExp, string][] = [
   [/(^|\.)api\.openai\.com$/, 'openai'],
   [/\.(openai|cognitiveservices|services\.ai)\.azure\.com$/, 'azure'],
   [/^api\.anthropic\.com$/, 'anthropic'],
-  [/(^generativelanguage|aiplatform)\.googleapis\.com$/, 'google'],
+  [/(^generativelanguage|aiplatform(\.\w+\.rep)?)\.googleapis\.com$/, 'google'],
   [/^bedrock-[\w.-]+\.(amazonaws\.com|api\.aws)$/, 'aws'],
   [/(^|\.)openrouter\.ai$/, 'openrouter'],
   [/^api\.deepseek\.com$/, 'deepseek'],
@@ -16,5 +16,10 @@ const HOSTS: readonly [RegExp, string][] = [
   [/^api\.perplexity\.ai$/, 'perplexity'],
   [/^api\.moonshot\.(ai|cn)$/, 'moonshotai'],
 ];
+
+/** Paths that are free at OpenAI, and paid for at a server that imitates it. */
+export const PAID_PATHS: ReadonlyMap<string | undefined, RegExp> = new Map([
+  ['mistral', /\/(conversations|moderations)(\/|$)/i],
+]);
 
 export const providerAt = (hostname: string): string | undefined => HOSTS.find(([host]) => host.test(hostname))?.[1];

@@ -1,3 +1,4 @@
+import { isStandard } from '#contracts/standard-serving';
 import type { Attributes } from '#contracts/attributes';
 import type { Line } from '#contracts/events';
 import { isBilled } from '#contracts/hosted-tools';
@@ -11,7 +12,6 @@ import { stem, vendorOf } from './model-name.js';
 import { type PriceCard, PriceCards } from './price-cards.js';
 import { type Reading, readProviderUsage } from './provider-usage.js';
 import { type CostSum, type Rate, SUBUNITS, sumCost, TOKEN_CLASSES } from './rate-table.js';
-import { isStandard } from './serving.js';
 
 const HALF = SUBUNITS / 2n;
 const NO_UPDATES: readonly PriceUpdate[] = [];

@@ -42,6 +42,7 @@ const large = 'A'.repeat(100_000);
 test.each([
   [CHAT, { messages: [{ content: [{ type: 'image_url', image_url: { url: large } }] }] }],
   [RESPONSES, { input: [{ type: 'computer_call_output', output: { type: 'computer_screenshot', image_url: large } }] }],
+  [RESPONSES, { input: [{ output: { frames: [{ image_url: large }] } }] }],
   [RESPONSES, { input: [{ type: 'image_generation_call', result: large }] }],
   [MESSAGES, { messages: [{ content: [{ type: 'image', source: { data: large } }] }] }],
   [GEMINI, { contents: [{ parts: [{ inline_data: { mime_type: 'image/png', data: large } }] }] }],

@@ -16,6 +16,9 @@ test.each([
   ["in Moonshot's choice", [word, stop({}, { usage })]],
   ['before zeros', [word, stop({ usage }), chatChunk('', [], { usage: { prompt_tokens: 0, completion_tokens: 0 } })]],
   ['after a higher count', [stop({ usage: { ...usage, prompt_tokens: 90 } }), chatChunk('m', [], { usage })]],
+  ['beside an empty choice', [stop(), chatChunk('m', [{ index: 0, delta: {} }], { usage })]],
+  ['in a chunk with no choices', [stop(), chatChunk('m', undefined, { usage })]],
+  ['with no finish reason', [word, chatChunk('m', [], { usage }), DONE]],
   ['as a running count', [chatChunk('m', [{ delta: {} }], { usage }), stop(), DONE]],
   ['with no blank line after it', [stop({ usage }).trimEnd()]],
   ['over two lines', [stop({ usage }).replace(',', ',\ndata:')]],
@@ -30,9 +33,54 @@ test.each([
 test.each([
   ['none', [word, stop(), DONE], 'complete'],
   ['only zeros', [word, stop({ usage: { prompt_tokens: 0, completion_tokens: 0 } }), DONE], 'complete'],
-  ['a running count, and no end', [chatChunk('m', [{ delta: { content: 'word' } }], { usage })], 'interrupted'],
-])('a stream whose usage is %s is an estimate', (_, pieces, outcome) => {
-  expect(chatReport(pieces)).toMatchObject({ outcome, estimated: true, usage: { output_tokens: 1 } });
+  ['a running count, and no end', [chatChunk('m', [{ delta: { content: 'word' } }], { usage })], 'interrupted', 5],
+])('a stream whose usage is %s is an estimate', (_, pieces, outcome, output_tokens = 1) => {
+  expect(chatReport(pieces)).toMatchObject({ outcome, estimated: true, usage: { output_tokens } });
+});
+
+test.each([
+  [
+    { prompt_tokens: 13, completion_tokens: 0, total_tokens: 13 },
+    { estimated: true, usage: { output_tokens: 1 } },
+  ],
+  [
+    { prompt_tokens: 0, completion_tokens: 70 },
+    { estimated: true, usage: { input_tokens: 8, output_tokens: 70 } },
+  ],
+  [{ prompt_tokens: 13, completion_tokens: 0, total_tokens: 20 }, {}],
+  [{ prompt_tokens: 13, completion_tokens: 0, cost: 0.01 }, {}],
+])('usage that counts only one side, %j, is an estimate unless the rest can be told', (counts, expected) => {
+  const { estimated, usage: floors } = chatReport([word, stop({ usage: counts }), DONE]);
+  expect({ estimated, usage: floors }).toEqual(expected);
+});
+
+test.each([
+  ['claude-sonnet-4-5', undefined, 1],
+  ['claude-sonnet-4-5', { type: 'enabled' }, 500],
+  ['claude-opus-5-5', undefined, 500],
+  ['us.anthropic.claude-fable-5', undefined, 500],
+  ['claude-opus-5', { type: 'disabled' }, 1],
+])('ten silent seconds of %s with thinking %j count as %d tokens', (model, thinking, output_tokens) => {
+  const body = { model, thinking, stream: true };
+  const report = reportOf(read(MESSAGES, body), answers.messages(body).slice(0, 1), {
+    cut: 'cancelled',
+    elapsedMs: 10_000,
+  });
+  expect(report.usage).toEqual({ output_tokens });
+});
+
+test('the usage so far has the input that the provider reported, and no more output than is held', () => {
+  const body = { model: 'claude-opus-5-5', stream: true };
+  const { meter } = read(MESSAGES, body).prepare({ bound: { output_tokens: 300 } });
+  meter.begin(200, new Headers());
+  meter.read(Buffer.from(answers.messages(body, { input_tokens: 90_000 })[0]));
+  expect(meter.usageSoFar(60_000)).toEqual({ input_tokens: 90_000, output_tokens: 300 });
+});
+
+test('the time that deferred work waits is not output', () => {
+  const body = { model: 'gpt-5', background: true, background_options: { completion_window: '8h' } };
+  const report = reportOf(read(RESPONSES, body), { status: 'cancelled' }, { elapsedMs: 3_600_000 });
+  expect(report).toMatchObject({ estimated: true, usage: { output_tokens: 0 } });
 });
 
 test('usage is not final while another answer goes on', () => {

@@ -143,6 +143,18 @@ test.each([
   [RESPONSES, { input: [{ type: 'item_reference', id: 'i' }] }, true],
   [RESPONSES, { input: [{ content: [{ type: 'input_file', file_id: 'f' }] }] }, true],
   [RESPONSES, { tools: [{ type: 'mcp' }] }, true],
+  [RESPONSES, { input: [{ type: 'additional_tools', tools: [{ type: 'web_search' }] }] }, true],
+  [
+    RESPONSES,
+    { input: [{ type: 'configuration_update', tools: { add: [{ definition: { type: 'file_search' } }] } }] },
+    true,
+  ],
+  [MESSAGES, { tools: [{ type: 'wait_20261101' }] }, undefined],
+  [
+    MESSAGES,
+    { messages: [{ content: [{ type: 'tool_addition', tool: { definition: { type: 'web_search_20260318' } } }] }] },
+    true,
+  ],
   [RESPONSES, { tools: [{ type: 'function' }, { type: 'shell', environment: { type: 'local' } }] }, undefined],
   [MESSAGES, { messages: [{ content: [{ type: 'document', source: { type: 'url' } }] }] }, true],
   [MESSAGES, { tools: [{ name: 'mine' }, { type: 'bash_20250124' }] }, undefined],

@@ -30,3 +30,9 @@ test('reading and deleting are free, and no other method is', () => {
   const kinds = ['GET', 'head', 'DELETE', 'PUT', 'PATCH'].map((method) => kindOf('/v1/responses', method));
   expect(kinds).toEqual(['free', 'free', 'free', 'refused', 'refused']);
 });
+
+test('a route that is free at OpenAI is not free at a server that charges for it', () => {
+  for (const path of ['/v1/conversations', '/v1/conversations/c', '/v1/moderations']) {
+    expect(['openai', 'mistral'].map((provider) => findRoute('POST', path, provider).free)).toEqual([true, false]);
+  }
+});

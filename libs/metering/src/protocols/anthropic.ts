@@ -1,25 +1,29 @@
 import { countOf, type Fields, fieldsOf, listOf, textOf } from '../fields.js';
 import { type Description, type Protocol, type RequestFacts, type Route, USUAL_TOOL_USES } from '../protocol.js';
 import { typedError } from '../refusal.js';
-import { filePart, IMAGE, LINKED, type Media } from '../request/prompt-size.js';
+import { encryptedPart, filePart, IMAGE, LINKED, type Media } from '../request/prompt-size.js';
 import type { Tally } from '../response/tally.js';
 
 /** The tools that the caller runs. Any other runs at the provider, and its results are input. */
-const CALLERS_TOOLS = /^(custom|bash|computer|text_editor|memory|browser)/;
+const CALLERS_TOOLS = /^(custom|bash|computer|text_editor|memory|browser|wait)/;
 
 export function readAnthropicPart(part: Fields): Media | undefined {
   if (part.type === 'image') return IMAGE;
+  if (part.type === 'redacted_thinking') return encryptedPart(textOf(part.data) ?? '');
   if (part.type === 'container_upload') return LINKED;
   if (part.type !== 'document') return undefined;
   const { type, data } = fieldsOf(part.source);
   return type === 'text' || type === 'content' ? undefined : filePart(data);
 }
 
-/** Thinking is billed in full, and shown as a summary or not at all. */
-export const thinks = (thinking: unknown): boolean => (fieldsOf(thinking).type ?? 'disabled') !== 'disabled';
+/** Thinking is billed in full, and shown as a summary or not at all. Undefined if the request leaves it to the model. */
+export const thinks = (thinking: unknown): boolean | undefined =>
+  thinking ? fieldsOf(thinking).type !== 'disabled' : undefined;
 
 export function describeMessages({ body }: RequestFacts): Description {
-  const hosted = listOf(body.tools).filter(({ type }) => !CALLERS_TOOLS.test(textOf(type) ?? 'custom'));
+  const blocks = listOf(body.messages).flatMap(({ content }) => listOf(content));
+  const added = blocks.filter(({ type }) => type === 'tool_addition').map(({ tool }) => fieldsOf(tool).definition);
+  const hosted = listOf([body.tools, added].flat()).filter(({ type }) => !CALLERS_TOOLS.test(textOf(type) ?? 'custom'));
   const search = hosted.find(({ type }) => textOf(type)?.startsWith('web_search'));
   // Each fallback model reads the prompt again, and may answer at full length.
   const fallbacks = body.fallbacks === 'default' ? 1 : listOf(body.fallbacks).length;

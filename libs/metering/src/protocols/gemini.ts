@@ -43,8 +43,10 @@ function read(message: Fields, tally: Tally): void {
     for (const part of listOf(fieldsOf(content).parts)) tally.see(part.text, part.functionCall, part.executableCode);
     if (finishReason) tally.stop(index, BLOCKED.test(textOf(finishReason) ?? ''));
     if (!groundingMetadata) continue;
-    const { webSearchQueries, imageSearchQueries, groundingChunks } = fieldsOf(groundingMetadata);
+    const { webSearchQueries, imageSearchQueries, retrievalQueries, groundingChunks } = fieldsOf(groundingMetadata);
     const maps = listOf(groundingChunks).some((chunk) => chunk.maps);
+    // Vertex bills each answer that searched a store of the caller's.
+    if (retrievalQueries && !maps) tally.counts.storage_searches = 1;
     tally.tools.candidates.push({
       groundingMetadata: { webSearchQueries, imageSearchQueries, groundingChunks: [{ maps }] },
     });

@@ -50,9 +50,10 @@ export const images: Route = {
     const count = countOf(body.n) ?? 1;
     if (!/gpt-image/i.test(model))
       return { output: { likely: { input_tokens: 0, output_tokens: 0, generated_images: count } } };
+    const edits = uploadBytes > 0 || listOf(body.images).length > 0 || Boolean(body.previous_request_id);
     const frames = count * (countOf(body.frame_count) ?? (body.output_format === 'gif' ? 9 : 1));
     const output = inBothSizes((kind) => ({
-      input_tokens: prompt[kind] + (uploadBytes > 0 || listOf(body.images).length > 0 ? IMAGE_INPUT_TOKENS : 0),
+      input_tokens: prompt[kind] + (edits ? IMAGE_INPUT_TOKENS : 0),
       output_tokens: IMAGE_TOKENS[kind] * frames,
       output_image_tokens: IMAGE_TOKENS[kind] * frames,
     }));

@@ -11,6 +11,8 @@ export function readPart(part: Fields): Media | undefined {
       return IMAGE;
     case 'input_audio':
       return audioPart(fieldsOf(part.input_audio).data);
+    case 'output_audio':
+      return audioPart(part.data);
     case 'file':
     case 'input_file':
       return filePart(fieldsOf(part.file ?? part).file_data);
@@ -19,9 +21,11 @@ export function readPart(part: Fields): Media | undefined {
     case 'audio_url':
     case 'video_url':
     case 'input_video':
+    case 'input_video_reference':
       return LINKED;
     default:
-      return undefined;
+      // A video's frames and sound have no type.
+      return part.image_url ? IMAGE : part.audio_url ? LINKED : undefined;
   }
 }
 

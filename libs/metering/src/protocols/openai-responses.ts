@@ -1,4 +1,5 @@
-import { countOf, type Fields, fieldsOf, listOf, textOf } from '../fields.js';
+import { UNKNOWN_COUNT } from '#contracts/hosted-tools';
+import { countOf, type Fields, fieldsOf, listOf, textOf, valueAt } from '../fields.js';
 import { type Counts, type Description, type Route, USUAL_TOOL_USES } from '../protocol.js';
 import type { Tally } from '../response/tally.js';
 import { readPart, reasonsAt } from './openai-parts.js';
@@ -11,6 +12,7 @@ const FEES: readonly [RegExp, string][] = [
   [/^(code_interpreter|shell)$/, 'code_sessions'],
   [/^image_generation$/, 'generated_images'],
 ];
+const LONG_CACHE_WRITES = `${UNKNOWN_COUNT}cache_write_12h_tokens`;
 const MIN_COMPACTION_TOKENS = 4096;
 
 function isHosted({ type, environment, execution }: Fields): boolean {
@@ -27,7 +29,10 @@ function feesOf(tools: Fields[], maxUses: number | undefined): Counts {
 }
 
 function storedInput(body: Fields): Pick<Description, 'continues' | 'unseenInput' | 'serviceTier' | 'fees'> {
-  const hosted = listOf(body.tools).filter(isHosted);
+  // An item of the input can bring tools of its own: a list, or a change to the list.
+  const added = listOf(body.input).flatMap(({ tools }) => [tools, fieldsOf(tools).add, fieldsOf(tools).replace]);
+  const tools = listOf([body.tools, ...added].flat()).map((it) => fieldsOf(it.definition ?? it.reference ?? it));
+  const hosted = tools.filter(isHosted);
   // An item that has only an id is a reference, even without its type.
   const refers = listOf(body.input).some(({ id, type, role }) => id && !type && !role);
   return {
@@ -39,10 +44,10 @@ function storedInput(body: Fields): Pick<Description, 'continues' | 'unseenInput
 }
 
 /** An output item, less its content. */
-function toolUse({ type, status, action, container_id, environment }: Fields): Fields[] {
+function toolUse({ type, status, action, container_id, environment, svg_usage }: Fields): Fields[] {
   if (!textOf(type)?.endsWith('_call')) return [];
   const container = container_id ?? fieldsOf(environment).container_id;
-  return [{ type, status, action: { type: fieldsOf(action).type }, container_id: container }];
+  return [{ type, status, action: { type: fieldsOf(action).type }, container_id: container, svg_usage }];
 }
 
 function readResponse(response: Fields, tally: Tally, isOver: boolean): void {
@@ -58,6 +63,11 @@ function readResponse(response: Fields, tally: Tally, isOver: boolean): void {
     tally.ended = true;
   }
   tally.keep(response);
+  const drawings = tally.tools.output.filter(({ svg_usage }) => svg_usage).map(({ svg_usage }) => ({ svg_usage }));
+  if (drawings.length > 0) tally.billing.output = drawings;
+  // The usage does not tell these writes from those that last half an hour.
+  const writes = countOf(valueAt(response, ['usage', 'input_tokens_details', 'cache_write_tokens']));
+  if (writes && fieldsOf(response.prompt_cache_options).ttl === '12h') tally.counts[LONG_CACHE_WRITES] = writes;
   const imageTool = listOf(response.tools).find(({ type }) => type === 'image_generation');
   if (imageTool) tally.billing.tools = [{ type: imageTool.type, model: imageTool.model }];
   if (response.status === 'cancelled') tally.outcome = 'cancelled';
@@ -76,6 +86,11 @@ function read(message: Fields, tally: Tally): void {
   else if (type !== 'response.audio.delta') tally.see(textOf(message.delta));
 }
 
+function deferredTier({ background_options: options }: Fields): string | undefined {
+  const window = textOf(fieldsOf(options).completion_window) ?? 'soonest';
+  return window === 'soonest' ? undefined : `background_${window}`;
+}
+
 export const responses: Route = {
   path: /\/responses$/i,
   readPart,
@@ -84,6 +99,7 @@ export const responses: Route = {
     output: { limitFields: [['max_output_tokens']], reasons: reasonsAt(fieldsOf(body.reasoning).effort) },
     streams: Boolean(body.stream),
     background: Boolean(body.background),
+    deferredTier: deferredTier(body),
     ...storedInput(body),
   }),
 };

@@ -25,8 +25,14 @@ const TOOL_PREAMBLE_TOKENS = 600;
 
 /** A tool's schema, arguments and results are the user's own JSON, in which a type such as "file" means nothing. */
 const USER_JSON = new Set(['input', 'args', 'response', 'json', 'parameters', 'input_schema', 'schema', 'properties']);
-/** Earlier reasoning, handed back in base64. */
-const ENCRYPTED = new Set(['encrypted_content', 'signature', 'thoughtSignature', 'thought_signature']);
+/** The provider's earlier work, handed back in base64. */
+const ENCRYPTED = new Set([
+  'encrypted_content',
+  'signature',
+  'thoughtSignature',
+  'thought_signature',
+  'encrypted_edit_state',
+]);
 const MIN_ENCRYPTED_LENGTH = 100;
 const CACHE_MARKS = new Set(['cache_control', 'cachePoint', 'prompt_cache_options', 'prompt_cache_breakpoint']);
 
@@ -48,6 +54,8 @@ export function audioPart(base64: unknown): Media {
   const { likely, most } = audioSeconds(bytesIn(base64));
   return { likely: likely * AUDIO_TOKENS_PER_SECOND, most: most * AUDIO_TOKENS_PER_SECOND, audio: true };
 }
+
+export const encryptedPart = ({ length }: string): Media => ({ likely: length / 4, most: length / 4 });
 
 /** A file grows with its bytes: text by up to a token each. */
 export function filePart(base64: unknown, isVideo = false): Media {
@@ -79,7 +87,7 @@ export function promptSize(body: Fields, readPart?: PartReader, countTokens?: (t
   const takeField = (name: string, value: unknown): void => {
     texts.push(name);
     if (typeof value !== 'string') take(value, USER_JSON.has(name) ? userJson : parts);
-    else if (value.length > MIN_ENCRYPTED_LENGTH && ENCRYPTED.has(name)) tokens += value.length / 4;
+    else if (value.length > MIN_ENCRYPTED_LENGTH && ENCRYPTED.has(name)) media.push(encryptedPart(value));
     else texts.push(value);
   };
 

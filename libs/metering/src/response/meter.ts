@@ -3,6 +3,7 @@ import { hostedToolCounts } from '#contracts/hosted-tools';
 import type { Usage } from '#contracts/usage';
 import { type Fields, isFields, parseJson, textOf } from '../fields.js';
 import { type Description, type HeaderReader, isLimited, type Route } from '../protocol.js';
+import { reasonsUnasked } from '../reasoning-models.js';
 import { AwsEvents } from './aws-events.js';
 import { type BodyReader, NO_BYTES } from './body-reader.js';
 import { BulkyJsonBody, JsonBody } from './json-body.js';
@@ -27,18 +28,15 @@ export interface Sent {
   readonly description: Description;
   readonly estimate: Usage;
   readonly model: string | undefined;
-  /** The output limit of each answer. */
-  readonly limit: number | undefined;
+  /** The most output tokens of all its answers. */
+  readonly mostOutput: number | undefined;
   /** Code that reads `choices[0]` of every chunk would break on a usage chunk that it did not ask for. */
   readonly hidesUsageChunk: boolean;
 }
 
 /** Output that is out of sight is counted by the time that it took. */
 export const UNSEEN_TOKENS_PER_SECOND = 50;
-const MAX_UNSEEN_TOKENS = 128_000;
 const BYTES_PER_TOKEN = 4;
-const REASONING_MODELS =
-  /(^|[/.])(o\d|gpt-([5-9]|\d\d(?!-turbo))(?!.*-chat)|codex|grok-([4-9]|3-mini|code)(?!.*non-reasoning)|gemini-(2\.5(?!-flash-lite)|[3-9]))/i;
 const REQUEST_ID_HEADERS = ['x-request-id', 'request-id', 'x-amzn-requestid', 'apim-request-id'];
 const USABLE_ID = /^[ -~]{1,256}$/;
 
@@ -139,8 +137,8 @@ export class Meter {
   }
 
   private get isMeasured(): boolean {
-    const { usageIsFinal, unfinished, hasUsage } = this.tally;
-    return usageIsFinal && !unfinished && hasUsage;
+    const { usageIsFinal, unfinished, hasUsage, countsOneSide } = this.tally;
+    return usageIsFinal && !unfinished && hasUsage && !(countsOneSide && isLimited(this.sent.description.output));
   }
 
   private get counts(): Record<string, number> {
@@ -149,7 +147,7 @@ export class Meter {
 
   /** The input, and the output as far as it is known. Undefined if no more is known than at admission. */
   usageSoFar(elapsedMs: number): Usage | undefined {
-    const { description, estimate, model, limit = MAX_UNSEEN_TOKENS } = this.sent;
+    const { description, estimate, model, mostOutput = Infinity } = this.sent;
     const { output } = description;
     const { tally } = this;
     if (!isLimited(output)) {
@@ -157,21 +155,28 @@ export class Meter {
       return hasInput ? { input_tokens: estimate.input_tokens, output_tokens: 0 } : undefined;
     }
     const names = [model, tally.billing.model, tally.billing.modelVersion];
-    const reasons = output.reasons ?? names.some((name) => REASONING_MODELS.test(textOf(name) ?? ''));
+    const reasons = output.reasons ?? names.some((name) => reasonsUnasked(textOf(name) ?? ''));
     const isCutBody = !this.streams && !tally.ended;
-    const isUnseen = tally.outcome !== 'failed' && (reasons || (isCutBody && !description.streams));
+    const wasWorking = tally.outcome !== 'failed' && !description.deferredTier;
+    const isUnseen = wasWorking && (reasons || (isCutBody && !description.streams));
     const tokens = Math.max(
       tally.outputSeen,
       isCutBody && this.succeeded ? this.bytes / BYTES_PER_TOKEN : 0,
       isUnseen ? Math.floor(elapsedMs / 1000) * UNSEEN_TOKENS_PER_SECOND : 0,
     );
-    return { ...estimate, ...this.counts, output_tokens: Math.min(Math.ceil(tokens), limit * (output.answers ?? 1)) };
+    return {
+      ...estimate,
+      ...this.counts,
+      input_tokens: Math.max(Number(estimate.input_tokens), tally.reported.input),
+      output_tokens: Math.max(Math.min(Math.ceil(tokens), mostOutput), tally.reported.output),
+    };
   }
 
   /** `elapsedMs` is how long ago the request was sent. */
   report(elapsedMs: number, cut?: Cut): Report {
     const { tally, counts } = this;
-    const { output } = this.sent.description;
+    const { output, deferredTier } = this.sent.description;
+    const billing = { ...tally.billing, ...(deferredTier && { service_tier: deferredTier }) };
     const isWhole = tally.ended || (!cut && (tally.allStopped || !this.streams || !isLimited(output)));
     const outcome = tally.outcome ?? (isWhole ? 'complete' : (cut ?? 'interrupted'));
     const id = [this.requestId, this.responseId].find((it) => USABLE_ID.test(it ?? ''));
@@ -179,7 +184,7 @@ export class Meter {
     const counted = Object.keys(counts).length > 0;
 
     if (outcome === 'declined') return known;
-    if (this.isMeasured) return { ...known, provider_usage: tally.billing, ...(counted && { usage: counts }) };
+    if (this.isMeasured) return { ...known, provider_usage: billing, ...(counted && { usage: counts }) };
     if (!isLimited(output) && this.succeeded && (counted || output.exact)) {
       return { ...known, usage: counted ? counts : output.likely };
     }
@@ -187,6 +192,6 @@ export class Meter {
     if (!usage) return known;
     if (tally.reported.input === 0) return { ...known, usage, estimated: true };
     const floors = { ...counts, output_tokens: usage.output_tokens };
-    return { ...known, provider_usage: tally.billing, usage: floors, estimated: true };
+    return { ...known, provider_usage: billing, usage: floors, estimated: true };
   }
 }

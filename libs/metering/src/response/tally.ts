@@ -87,6 +87,14 @@ export class Tally {
     return { input: sum(INPUT_COUNTS), output: sum(OUTPUT_COUNTS) };
   }
 
+  /** Some servers give zero for the input, or for output that was seen. A stated cost or a higher total makes up for it. */
+  get countsOneSide(): boolean {
+    const { input, output } = this.reported;
+    const { cost, total_tokens: total, totalTokenCount } = fieldsOf(this.billing.usage ?? this.billing.usageMetadata);
+    if (input === 0) return output > 0 && cost === undefined;
+    return output === 0 && this.outputSeen > 0 && cost === undefined && !(Number(total ?? totalTokenCount) > input);
+  }
+
   /** Keeps a message's billing fields. Usage that comes once every answer has stopped is final. */
   keep(message: Fields): void {
     for (const name of BILLING_FIELDS) {
