@@ -29,7 +29,7 @@ export const PASSWORD = 'made-up-password';
 async function classPath(dir) {
   installMissing([JAVA, MAVEN, OPENSSL]);
   const file = join(dir, 'class-path');
-  const goal = 'org.apache.maven.plugins:maven-dependency-plugin:3.8.1:build-classpath';
+  const goal = 'org.apache.maven.plugins:maven-dependency-plugin:3.11.0:build-classpath';
   await run('mvn', ['-B', '-q', '-f', POM, goal, `-Dmdep.outputFile=${file}`]).catch((error) => {
     throw new Error(`Maven could not fetch Kafka:\n${error.stdout}${error.stderr}`);
   });

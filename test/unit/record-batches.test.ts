@@ -1,4 +1,4 @@
-import { gzipSync } from 'node:zlib';
+import { gzipSync, zstdCompressSync } from 'node:zlib';
 import Record from 'kafkajs/src/protocol/recordBatch/record/v0/index.js';
 import { RecordBatch } from 'kafkajs/src/protocol/recordBatch/v0/index.js';
 import lz4 from 'lz4js';
@@ -8,7 +8,7 @@ import { CODECS } from '#kafka/codecs';
 import { readPage, splitBatches } from '#kafka/record-batches';
 
 const LIMITS = { batchBytes: 1 << 22, recordBytes: 1 << 20 };
-const [, gzip, unsnappy, unlz4] = CODECS;
+const [, gzip, unsnappy, unlz4, unzstd] = CODECS;
 const int32 = (value) => Buffer.from(Int32Array.of(value).buffer).reverse();
 
 async function batch(firstOffset, values, { producerId = -1, isMarker = false, headers = {} } = {}) {
@@ -90,4 +90,11 @@ test('the size that an lz4 frame states is not believed, and gzip stops at the l
   expect(bytes.equals(await unlz4(lying, 16 << 20))).toBe(true);
   expect(() => unlz4(lying, 1 << 20)).toThrow(/too large/);
   await expect(gzip(gzipSync(bytes), 1 << 20)).rejects.toThrow(/larger than/);
+});
+
+test('zstd is read in several frames, stops at the limit, and fails if it is cut short', async () => {
+  const frames = Buffer.concat(['one ', 'two'].map((text) => zstdCompressSync(text)));
+  expect(String(await unzstd(frames, 7))).toBe('one two');
+  await expect(unzstd(frames, 6)).rejects.toThrow(/larger than/);
+  await expect(unzstd(frames.subarray(0, -1), 7)).rejects.toThrow(/end of file/);
 });

@@ -1,8 +1,7 @@
 import { promisify } from 'node:util';
-import { gunzip } from 'node:zlib';
+import { gunzip, zstdDecompress } from 'node:zlib';
 import lz4 from 'lz4js';
 import snappy from 'snappyjs';
-import { ZSTDDecoder } from 'zstddec';
 
 /** Throws, before the costly work, if the result would pass `maxBytes`. */
 type Decompress = (bytes: Buffer, maxBytes: number) => Uint8Array | Promise<Uint8Array>;
@@ -35,20 +34,11 @@ function unlz4(bytes: Buffer, maxBytes: number): Uint8Array {
   return lz4.decompress(frame, bound);
 }
 
-const zstd = new ZSTDDecoder();
-
-async function unzstd(bytes: Buffer, maxBytes: number): Promise<Uint8Array> {
-  await zstd.init();
-  const result = zstd.decode(bytes, maxBytes);
-  if (result.length === 0) throw new RangeError('The zstd frame is too large, or damaged.');
-  return result;
-}
-
 /** In the order of their numbers in a record batch's attributes. Producers choose among them. */
 export const CODECS: readonly Decompress[] = [
   (bytes): Buffer => bytes,
   (bytes, maxOutputLength): Promise<Buffer> => promisify(gunzip)(bytes, { maxOutputLength }),
   unsnappy,
   unlz4,
-  unzstd,
+  (bytes, maxOutputLength): Promise<Buffer> => promisify(zstdDecompress)(bytes, { maxOutputLength }),
 ];

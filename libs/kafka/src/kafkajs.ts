@@ -12,7 +12,7 @@ interface RequestQueue {
   scheduleCheckPendingRequests: (this: RequestQueue) => void;
 }
 
-// With nothing pending, each connection would still wake every millisecond, which costs an idle node 3% of a core.
+// With nothing pending, kafkajs sets a negative timeout. Node warns of it, and each connection wakes every millisecond.
 const queue = prototypeOf<RequestQueue>('network/requestQueue');
 const schedule = queue.scheduleCheckPendingRequests;
 queue.scheduleCheckPendingRequests = function (): void {
