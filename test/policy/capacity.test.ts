@@ -8,11 +8,13 @@ import { query } from '../support/servers.js';
 const { first, second, clock } = await scene();
 let resources = 0;
 
+const setRules = (...rules) => first.setPolicy({ platform: { rules }, plans: { any: {} }, default_plan: 'any' });
+
 /** A shared capacity of 100, of a resource that no other test has used. */
 async function shared(rest = {}) {
   const resource = `disks_${++resources}`;
   const rule = budget(100, { kind: 'quota', resource, window: 'capacity', ...rest });
-  await first.setPolicy({ platform: { rules: [rule] }, plans: { any: {} }, default_plan: 'any' });
+  await setRules(rule);
   const report = (tenant_id, amount, data = {}) => ({
     specversion: '1.0',
     type: 'earmark.usage',
@@ -21,7 +23,7 @@ async function shared(rest = {}) {
     data: { tenant_id, usage: { [resource]: amount }, ...data },
   });
   return {
-    resource,
+    rule,
     report,
     of: (amount) => ({ [resource]: amount }),
     send: (...given) => first.post('/v1/usage', report(...given)),
@@ -109,4 +111,45 @@ test('while the totals have lost rows, capacity is neither given back nor kept',
   await replay(first.ledger);
   await first.post('/v1/usage', deletion);
   expect(await used()).toBe(0);
+});
+
+test('a rule that is widened frees nothing for what was given back outside it, and not held', async () => {
+  const { of, rule, send, used } = await shared({ match: { pool: 'x' } });
+  const wide = { ...rule, match: undefined };
+  for (const amount of [90, -10]) await send('a', amount);
+  for (const amount of [5, ...Array(10).fill(-1e15), 20]) await send('b', amount);
+  await setRules(wide);
+  expect(await used()).toBe(100);
+  expect((await tenant('c').reserve(of(1))).status).toBe(402);
+  await send('b', -30);
+  expect(await used()).toBe(80);
+
+  await setRules(rule);
+  await send('b', -7);
+  await setRules(wide);
+  expect(await used()).toBe(80);
+  expect((await verify(first.ledger)).findings).toEqual([]);
+});
+
+test('nothing is freed by what a tenant gives back while the rule is being changed', async () => {
+  const { rule, send, used } = await shared();
+  await send('a', 100);
+  let isChanging = true;
+  const giving = atOnce(4, async () => {
+    while (isChanging) await send('b', -1);
+  });
+  await setRules({ ...rule, since: '2020-01-01' });
+  isChanging = false;
+  await giving;
+  expect(await used()).toBe(100);
+  expect((await verify(first.ledger)).findings).toEqual([]);
+});
+
+test('each rule keeps only what the tenant does not hold under it', async () => {
+  const { rule, send, used } = await shared();
+  await setRules(rule, { ...rule, id: 'trial', per: ['user_id'], mode: 'shadow' });
+  await send('a', 60, { subject: { user_id: 'ada' } });
+  await send('a', -50, { subject: { user_id: 'bo' } });
+  expect(await used()).toBe(10);
+  expect((await second.balance('trial', { user_id: 'bo' })).used).toBe('0');
 });

@@ -161,6 +161,8 @@ export const eventData = {
   }),
   CapacityKept: z.object({
     ...written,
+    rule_id: z.string(),
+    capacity: z.string().describe('Names the counters of that rule, and of any other that counts the same'),
     attributes,
     used_at_ms: z.int(),
     usage: usage.describe('The part of what the events before it gave back that the tenant did not hold'),

@@ -92,7 +92,7 @@ export class Ledger {
     this.halts = new HaltService(this.log);
     this.spend = new SpendService(this.reads, this.log);
     this.longJobs = new LongJobs(this.database);
-    this.policies = new PolicyService(this.log, this.database, this.longJobs);
+    this.policies = new PolicyService(this.log, this.database, this.longJobs, this.commands);
     this.refusals = new RefusalCounts(this.database, this.log.clock, logger);
     this.signals.on('answered', (command, { kind, body, replayed }, _elapsedMs, plan) => {
       if (kind === 'decision' && !replayed && isAdmission(command)) this.refusals.observe(command, body, plan);

@@ -20,6 +20,8 @@ export interface Movement {
   readonly usage: Usage;
   /** What a total holds in place of a hold's estimate. */
   readonly bound: Usage | undefined;
+  /** For `kept`: the id of the one shape that it corrects. */
+  readonly capacity?: string;
 }
 
 export function movementsOf(events: readonly NewEvent[]): Movement[] {
@@ -73,9 +75,11 @@ export function movementsOf(events: readonly NewEvent[]): Movement[] {
         move('request', 1, data.attributes, data.used_at_ms);
         move('attempt', 1, data.attributes, data.used_at_ms);
         break;
-      case 'CapacityKept':
-        move('kept', 1, data.attributes, data.used_at_ms, data.usage);
+      case 'CapacityKept': {
+        const { attributes, used_at_ms: usedAtMs, usage, capacity } = data;
+        movements.push({ kind: 'kept', sign: 1, attributes, timeMs: usedAtMs, usage, bound: undefined, capacity });
         break;
+      }
       default:
     }
     if (type === 'Adjusted' && !data.moves_budgets) continue;
@@ -92,6 +96,7 @@ export const isHeld = ({ kind }: Movement): boolean => kind === 'hold' || kind =
 export function sizeOf(movement: Movement, shape: Shape): bigint {
   const { kind, usage } = movement;
   const { counts } = shape;
+  if (kind === 'kept' && movement.capacity !== shape.baseId) return 0n;
   if (shape.isReturns) return isHeld(movement) ? 0n : -amountOf(usage, counts);
   const concurrency = shape.kind === 'concurrency';
   if (counts === 'requests') return kind === (concurrency ? 'permit' : 'request') ? 1n : 0n;
@@ -105,9 +110,8 @@ export function sizeOf(movement: Movement, shape: Shape): bigint {
     }
     case 'allowance':
     case 'correction':
-      return shape.kind === 'total' ? amountOf(usage, counts) : 0n;
     case 'kept':
-      return shape.isCapacity ? amountOf(usage, counts) : 0n;
+      return shape.kind === 'total' ? amountOf(usage, counts) : 0n;
     default:
       return 0n;
   }

@@ -21,6 +21,8 @@ export interface Shape {
   readonly zone: string;
   readonly sinceMs: number;
   readonly isCapacity: boolean;
+  /** For the shape of a capacity's returns, that capacity's `id`. Otherwise its own. */
+  readonly baseId: string;
   /** It counts what one tenant has given back of a capacity, less what it has used. Holds are no part of it. */
   readonly isReturns: boolean;
 }
@@ -43,8 +45,9 @@ export function compileShape(spec: RuleSpec, platform: boolean, ownerZone: strin
     kind === 'rate'
       ? [durationMs(spec.window ?? ''), spec.algorithm ?? 'token_bucket', spec.id]
       : [spec.window, zone, spec.anchor_day ?? 1, sinceMs];
+  const id = digest([platform, kind, counts, per, canonical(spec.match), timing], 8);
   return {
-    id: digest([platform, kind, counts, per, canonical(spec.match), timing], 8),
+    id,
     platform,
     kind,
     counts,
@@ -55,6 +58,7 @@ export function compileShape(spec: RuleSpec, platform: boolean, ownerZone: strin
     zone,
     sinceMs,
     isCapacity: spec.window === 'capacity',
+    baseId: id,
     isReturns: false,
   };
 }

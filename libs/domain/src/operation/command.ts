@@ -24,6 +24,7 @@ interface Bodies {
   usage: UsageBody & { source: string; id: string; usedAtMs?: number };
   adjust: Omit<EventData<'Adjusted'>, 'fingerprint' | 'traceparent'>;
   alert: EventData<'ThresholdCrossed'>;
+  keep: EventData<'CapacityKept'>;
 }
 
 type CommandName = keyof Bodies;
@@ -32,7 +33,7 @@ export interface CommandOf<Name extends CommandName> {
   readonly name: Name;
   readonly body: Bodies[Name];
   readonly tenantId: string;
-  /** For usage, an adjustment or an alert: its `privateStream`. */
+  /** For a `Recording`: its `privateStream`. */
   readonly operationId: string;
   /** Undefined for Earmark's own commands. */
   readonly caller?: Caller | undefined;
@@ -42,12 +43,18 @@ export interface CommandOf<Name extends CommandName> {
 export type Command = { [Name in CommandName]: CommandOf<Name> }[CommandName];
 export type Admission = CommandOf<'reserve'> | CommandOf<'attempt'>;
 
+/** A command that writes one event, with no reservation. */
+export type Recording = Extract<Command, { name: 'usage' | 'adjust' | 'alert' | 'keep' }>;
+
+export const isRecording = (command: Command): command is Recording =>
+  command.name === 'usage' || command.name === 'adjust' || command.name === 'alert' || command.name === 'keep';
+
 export const isAdmission = (command: Command): command is Admission =>
   command.name === 'reserve' || command.name === 'attempt';
 
 export const isDryRun = (command: Command): boolean => command.name === 'reserve' && command.body.dry_run === true;
 
 /** The stream of something that happens once for each `identity`, out of reach of callers' operation ids. */
-export function privateStream(name: 'usage' | 'adjust' | 'alert', ...identity: unknown[]): string {
+export function privateStream(name: Recording['name'], ...identity: unknown[]): string {
   return SEPARATOR + digest([name, ...identity], 22);
 }

@@ -7,7 +7,7 @@ import { keepUnheldCapacity, returnsOf } from './capacity.js';
 import { charge } from './charge.js';
 import type { Check } from '../limits/check.js';
 import { alertChecks } from './checks.js';
-import type { Command } from './command.js';
+import { type Command, isRecording } from './command.js';
 import { type CounterChange, counterChanges } from '../limits/counter-changes.js';
 import { Draft, type Situation } from './draft.js';
 import { expire, extend, release, settle } from './ending.js';
@@ -45,7 +45,7 @@ export interface Plan {
 function run(draft: Draft, command: Command): PendingAdmission | Refusal | 'repeat' | 'done' {
   if (command.caller) draft.situation.control.authenticate(command.caller.hash, draft.situation.nowMs);
   if (command.name === 'reserve') return reserve(draft, command);
-  if (command.name === 'usage' || command.name === 'adjust' || command.name === 'alert') return record(draft, command);
+  if (isRecording(command)) return record(draft, command);
   if (!isOperation(draft.stream) || !sees(command.caller, namedAttributes(draft.stream.reserved))) {
     throw new Fault('not_found', `There is no reservation "${command.operationId}".`);
   }

@@ -2,7 +2,7 @@ import { Fault, invalid } from '#contracts/problem';
 import { pinned } from '../policy/caller.js';
 import { withProviderId } from '../policy/provider-id.js';
 import { chargeOf, givesUsage, measure, providerIds } from './charge.js';
-import type { Command, CommandOf } from './command.js';
+import type { CommandOf, Recording } from './command.js';
 import { fingerprintOf } from './fingerprint.js';
 import type { Draft } from './draft.js';
 
@@ -35,14 +35,12 @@ function recordUsage(draft: Draft, command: CommandOf<'usage'>): 'repeat' | 'don
 }
 
 /** Writes the one event of a stream that has no reservation. */
-export function record(
-  draft: Draft,
-  command: Extract<Command, { name: 'usage' | 'adjust' | 'alert' }>,
-): 'repeat' | 'done' {
+export function record(draft: Draft, command: Recording): 'repeat' | 'done' {
   if (command.name === 'usage') return recordUsage(draft, command);
-  if (command.name === 'alert') {
+  if (command.name !== 'adjust') {
     if (draft.stream) return 'repeat';
-    draft.emit({ type: 'ThresholdCrossed', data: command.body });
+    if (command.name === 'alert') draft.emit({ type: 'ThresholdCrossed', data: command.body });
+    else draft.emit({ type: 'CapacityKept', data: command.body });
     return 'done';
   }
   const fingerprint = fingerprintOf(command);

@@ -11,8 +11,10 @@ import { compileTenant, platformRules } from '#domain/policy/tenant';
 import type { Database } from '#postgres/database';
 import { type LongJob, type LongJobs, shapesLock } from '#postgres/long-job';
 import { TotalsSnapshot } from '#postgres/totals-snapshot';
+import type { CommandService } from '../commands.js';
 import type { ControlFact, Log } from '../log.js';
 import { recount } from '../verify/recount.js';
+import { EarlierReturns } from './earlier-returns.js';
 
 /** The whole document, or one tenant's part (undefined removes it). */
 export type PolicyTarget =
@@ -98,10 +100,9 @@ async function fillFromHistory(
   log: Log,
   database: Database,
   job: LongJob,
-  proposal: Proposal,
+  rules: ReadonlyMap<string, Rule[]>,
   tenantId?: string,
 ): Promise<void> {
-  const rules = newRules(log.control, proposal);
   const facts = countingFacts(rules);
   if (facts.length === 0) return;
   await log.changeControl(() => facts);
@@ -143,6 +144,7 @@ export class PolicyService {
     private readonly log: Log,
     private readonly database: Database,
     private readonly longJobs: LongJobs,
+    private readonly commands: CommandService,
   ) {}
 
   read(): { policy_version: number; policy: Policy } {
@@ -178,7 +180,7 @@ export class PolicyService {
       await log.sync();
       if (log.control.edition >= EDITION) return;
       const proposal = unchanged(log.control);
-      await fillFromHistory(log, database, job, proposal);
+      await fillFromHistory(log, database, job, newRules(log.control, proposal));
       const version = log.control.policyVersionOf(PLATFORM);
       await enforce(log, job, new Map([[PLATFORM, proposal.shared]]), 'earmark', () => version);
     });
@@ -208,8 +210,13 @@ export class PolicyService {
         });
       }
       if (dryRun || changes.length === 0) return { policy_version: version(), changes };
-      await fillFromHistory(log, database, job, proposal, tenantId);
+      const rules = newRules(log.control, proposal);
+      await fillFromHistory(log, database, job, rules, tenantId);
+      const returns = new EarlierReturns(log, database, this.commands, rules, tenantId);
+      await returns.keepUnheld();
       const policyVersion = await enforce(log, job, written, author, (control) => control.policyVersion + 1);
+      // Nothing checked what was given back in between.
+      await returns.keepUnheld();
       return { policy_version: policyVersion, changes };
     });
   }

@@ -24,7 +24,7 @@ export interface Loaded {
 export type PutOff = [job: Job, reason: 'loading' | 'batch_full', size: number];
 
 /** These commands usually begin their stream, so it is not looked for until the append says that it exists. */
-const BEGINNERS = new Set(['reserve', 'usage', 'adjust', 'alert']);
+const BEGINNERS = new Set(['reserve', 'usage', 'adjust', 'alert', 'keep']);
 
 const DISTRUST_CACHE = new Set<RetryReason | undefined>(['stale', 'commit_unknown', 'batch_failed']);
 const mustReload = ({ retries }: Job): boolean => DISTRUST_CACHE.has(retries.at(-1));
