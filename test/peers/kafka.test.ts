@@ -5,7 +5,7 @@ import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pino from 'pino';
-import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
+import { afterEach, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { readDeadLetters } from '#kafka/dead-letters';
 import { readRelayed } from '#kafka/event-records';
 import { Kafka } from '#kafka/kafka';
@@ -43,6 +43,10 @@ const manual = readFileSync(new URL('../../docs/events.md', import.meta.url), 'u
 const DOCUMENTED = [...manual.matchAll(/^\| (Topic|Group|Cluster) +\| `(\S+)` +\|([^|]+)/gm)].flatMap(
   ([, resource, name, operations]) => operations.match(/\w+/g).map((operation) => aclOf(resource, name, operation)),
 );
+
+const warnings = [];
+process.on('warning', (warning) => warnings.push(String(warning)));
+afterEach(() => expect(warnings.splice(0)).toEqual([]));
 
 let cluster;
 let publish;
@@ -272,6 +276,17 @@ test('health, a metric and the log say how much usage was deleted unread', async
   expect((await checks(api)).usage).toBe(`the topic ${topic} has lost 25 records to retention before they were read`);
   expect(first.log()).toContain(`"topic":"${topic}","lost":20`);
   await Promise.all([api.close(), worker.close()]);
+});
+
+test('a topic that is deleted and made again is read from its start', async () => {
+  const topic = await tenantTopic('acme.again');
+  const node = await serve({ topics: [topic] });
+  for (const [round, used] of ['0.05', '0.1', '0.15'].entries()) {
+    await publish(cents(round * 5, 5), { topic });
+    await expectUsed(node, used);
+    await cluster.asAdmin((admin) => admin.deleteTopics({ topics: [topic] }));
+    await vi.waitFor(async () => expect(await createTopics(topic)).toBe(true), MINUTE);
+  }
 });
 
 test('records of an aborted transaction are not booked', async () => {

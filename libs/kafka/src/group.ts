@@ -52,7 +52,11 @@ export class Turns {
   ) {}
 
   async start(consumer: Consumer, topics: string[]): Promise<void> {
-    consumer.on(consumer.events.GROUP_JOIN, () => this.failing.clear());
+    consumer.on(consumer.events.GROUP_JOIN, () => {
+      this.failing.clear();
+      // The topic may have been deleted and made again, with other records at the same offsets.
+      this.done.clear();
+    });
     await consumer.subscribe({ topics, fromBeginning: true });
     await consumer.run({
       partitionsConsumedConcurrently: PARTITIONS_AT_ONCE,
@@ -66,7 +70,6 @@ export class Turns {
     const name = `${topic}/${partition}`;
     const from = Number(fetchedOffset);
     if (this.done.get(name)?.from !== from) {
-      this.done.delete(name);
       const page = await readPage(
         messages as unknown as StoredBatch[],
         { topic, partition, offset: from },
@@ -75,6 +78,7 @@ export class Turns {
       await this.runPaused(consumer, { topic, partition, offset: from }, page);
     }
     const done = this.done.get(name);
+    this.done.delete(name);
     if (done?.from === from) resolveOffset(String(done.next - 1));
   }
 
