@@ -70,6 +70,8 @@ test('a start with another admin key replaces the last on every node, and nothin
 
   const { key_id } = (await api(node.url, B).get('/v1/me')).body;
   expect(await startWith(A)).toEqual([true, false, true]);
+  await startWith(B);
+  await startWith(A);
   await node.call('DELETE', `/v1/keys/${key_id}`);
   expect(await startWith(B)).toEqual([true, false, true]);
 });

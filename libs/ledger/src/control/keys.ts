@@ -96,9 +96,12 @@ export class KeyService {
 
   /** How a secret stands as an admin key. It is unusable if an admin has revoked it, it has expired, or it has another role. */
   standingOf(secret: string): 'unknown' | 'live' | 'replaced' | 'unusable' {
-    const key = this.log.control.keys.get(hashSecret(secret));
+    const keyHash = hashSecret(secret);
+    // A secret that came back has a key for each time.
+    const all = [...this.log.control.keysById.values()].filter((each) => each.hash === keyHash);
+    const key = all.at(-1);
     if (!key) return 'unknown';
-    if (key.revokedBy === STARTUP) return 'replaced';
+    if (all.every(({ revokedBy }) => revokedBy === STARTUP)) return 'replaced';
     return key.role === 'admin' && this.isLive(key) ? 'live' : 'unusable';
   }
 
