@@ -74,7 +74,7 @@ services:
 
   # Unauthenticated, and so reachable only on this project's network.
   kafka:
-    image: apache/kafka:3.9.1
+    image: apache/kafka:4.4.0
     restart: unless-stopped
     environment:
       KAFKA_NODE_ID: 1

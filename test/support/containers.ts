@@ -3,7 +3,7 @@ import { GenericContainer, Wait } from 'testcontainers';
 import { freePort } from '#stack/address';
 
 /** The same images as docker-compose.yml. */
-const IMAGES = { postgres: 'postgres:17', redis: 'redis:7.4', kafka: 'apache/kafka:3.9.1' };
+const IMAGES = { postgres: 'postgres:17', redis: 'redis:7.4', kafka: 'apache/kafka:4.4.0' };
 
 export async function startContainers() {
   const password = randomUUID();
