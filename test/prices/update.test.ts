@@ -113,6 +113,18 @@ test('a file of one model leaves the others as they were, and the policy still c
   });
 });
 
+test("a wide match takes no listed model's price, and a provider may go by another of its names", async () => {
+  const providers = [
+    ...openAi(entry('gpt-5-next', { input_mtok: 9 }, { match: { starts_with: 'gpt-5-' } })),
+    { id: 'Bedrock', models: [entry('novel', { input_mtok: 1 })] },
+  ];
+  await node.post('/v1/prices', { source: 'test', providers });
+  const entryOf = async (model, provider = 'openai') =>
+    (await node.get('/v1/prices', { model, provider })).body.priced_as;
+  expect([await entryOf('gpt-5-mini'), await entryOf('gpt-5-later')]).toEqual(['gpt-5-mini', 'gpt-5-next']);
+  expect(await entryOf('novel', 'aws')).toBe('novel');
+});
+
 test.each([
   ['an error page', () => `${origin}/gone`, /answered 404/],
   ['a missing file', () => 'none.json', /none\.json.*ENOENT/],

@@ -1,3 +1,5 @@
+import { isObject } from './json.js';
+
 /** What a provider bills by the unit. Unlike a resource of the caller's own, one of these is never taken to be free. */
 export const BILLED_RESOURCES = [
   'web_searches',
@@ -29,13 +31,12 @@ interface OutputItem {
   readonly environment?: { readonly container_id?: unknown } | null;
 }
 
-interface Grounding {
-  readonly webSearchQueries?: unknown;
-  readonly imageSearchQueries?: unknown;
-  readonly groundingChunks?: unknown;
-}
-
 const listOf = <Item>(value: unknown): Item[] => (Array.isArray(value) ? value.filter(Boolean) : []);
+
+/** Google's Python SDK writes the API's names in snake case. */
+function field(object: unknown, name: string): unknown {
+  return isObject(object) ? (object[name] ?? object[name.replace(/[A-Z]/g, '_$&').toLowerCase()]) : undefined;
+}
 
 /** The hosted tools that a response shows only in its content: OpenAI's `output` items and Gemini's grounding. */
 export function hostedToolCounts(response: {
@@ -44,10 +45,9 @@ export function hostedToolCounts(response: {
 }): Partial<Record<BilledResource, number>> {
   const items = listOf<OutputItem>(response.output).filter(({ status }) => status !== 'failed');
   const calls = (type: string): OutputItem[] => items.filter((item) => item.type === type);
-  const groundings = listOf<{ groundingMetadata?: Grounding }>(response.candidates).map(
-    ({ groundingMetadata }) => groundingMetadata ?? {},
-  );
-  const queries = (kind: keyof Grounding): number => new Set(groundings.flatMap((each) => listOf(each[kind]))).size;
+  const grounded = (kind: string): unknown[] =>
+    listOf(response.candidates).flatMap((candidate) => listOf(field(field(candidate, 'groundingMetadata'), kind)));
+  const queries = (kind: string): number => new Set(grounded(kind)).size;
   const containers = items.map((item) => item.container_id ?? item.environment?.container_id);
   const counts = {
     web_searches:
@@ -55,9 +55,7 @@ export function hostedToolCounts(response: {
       queries('webSearchQueries') +
       queries('imageSearchQueries'),
     storage_searches: calls('file_search_call').length,
-    maps_searches: Number(
-      groundings.some(({ groundingChunks }) => listOf<{ maps?: unknown }>(groundingChunks).some(({ maps }) => maps)),
-    ),
+    maps_searches: Number(grounded('groundingChunks').some((chunk) => field(chunk, 'maps'))),
     code_sessions: new Set(listOf(containers)).size,
     generated_images: calls('image_generation_call').length,
   };

@@ -76,12 +76,12 @@ export class Catalog {
     const dashed = name.replace(/-(20\d\d)(0[1-9]|1[0-2])([0-3]\d)(?=[-:]|$)/g, '-$1-$2-$3');
     for (const spelling of new Set([name, dashed])) {
       for (const id of [provider.id, ...(provider.fallback_model_providers ?? [])]) {
-        for (const listed of this.providers.get(id)?.models.values() ?? []) {
-          const { match, id: entry } = listed.model;
-          if (!matches(match, spelling)) continue;
-          const loose = stem(entry) !== stem(name) && !namesWhole(match, spelling);
-          return { ...listed, provider: provider.id, resold: id !== provider.id, loose };
-        }
+        const all = [...(this.providers.get(id)?.models.values() ?? [])].filter((each) =>
+          matches(each.model.match, spelling),
+        );
+        const whole = all.find((each) => stem(each.model.id) === stem(name) || namesWhole(each.model.match, spelling));
+        const listed = whole ?? all[0];
+        if (listed) return { ...listed, provider: provider.id, resold: id !== provider.id, loose: !whole };
       }
     }
     return undefined;
@@ -90,7 +90,7 @@ export class Catalog {
   private add({ id, model_match, fallback_model_providers, models }: ListedProvider, origin: Origin): void {
     const earlier = this.providers.get(id);
     const given = models.map((model): [string, Listed] => [model.id, { model, origin }]);
-    // The first entry that matches counts, and a new model is more likely to be meant than an older one with a wide match.
+    // Of entries that match a name equally well, the first counts.
     const added = given.filter(([name]) => !earlier?.models.has(name));
     this.providers.set(id, {
       id,

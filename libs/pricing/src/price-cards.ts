@@ -9,7 +9,7 @@ import { catalogOf } from './catalog.js';
 import { listedTariff } from './listed-prices.js';
 import { stem } from './model-name.js';
 import { PolicyPrices } from './policy-prices.js';
-import { OUTPUT_LIMITS } from './provider-facts.js';
+import { IMAGE_MODELS, OUTPUT_LIMITS } from './provider-facts.js';
 import { RateTable, type Tariff } from './rate-table.js';
 import { unusualSettings } from './serving.js';
 
@@ -98,6 +98,7 @@ export class PriceCards {
     return {
       tables,
       units: units.filter((rates) => rates.size > 0),
+      makesImages: IMAGE_MODELS.test(listing?.model.id ?? ''),
       provider,
       source: priced || (alias && listing) ? 'policy' : listing && 'list',
       entry: priced?.spec.model ?? listing?.model.id,

@@ -41,6 +41,9 @@ export const BILLED_QUANTITIES: readonly { entries: RegExp; resource: string; bi
   { entries: /^groq\/whisper-/, resource: 'audio_seconds', billed: (seconds) => Math.max(seconds, 10) },
 ];
 
+/** The list's entries whose output is an image, unless the usage says how much of it is. */
+export const IMAGE_MODELS = /^(?:chat)?gpt-image-/;
+
 /** The most output of one answer, by the stem of the list's id for the model. */
 export const OUTPUT_LIMITS: readonly [RegExp, number][] = [
   [/^(?:gpt-4-turbo|claude-3-(?:haiku|sonnet|opus))$/, 4096],

@@ -1,13 +1,16 @@
 import { hostedToolCounts, UNKNOWN_COUNT } from '#contracts/hosted-tools';
 import { isObject } from '#contracts/json';
 import type { Serving } from '#contracts/price';
+import { Fault } from '#contracts/problem';
 import { text } from '#contracts/text';
-import { MAX_COUNT, type Usage } from '#contracts/usage';
+import { CACHE_RESOURCES, MAX_COUNT, type Usage } from '#contracts/usage';
 import { checkCount, type Counts, fault, type Fields, isUsage, type Located, tally } from './usage-counts.js';
+import type { Slot } from './usage-fields.js';
 
 const FIELD = 'provider_usage';
 const MAX_DEPTH = 4;
 const MAX_ITERATIONS = 100;
+const MAX_PROVIDERS = 8;
 /** Unknown counts beyond these are summed under one name, so that a charge stays small. */
 const MAX_UNKNOWN_COUNTS = 12;
 
@@ -38,8 +41,6 @@ const ENVELOPES = [
   'llm_output',
   'response_metadata',
 ];
-/** Where the AI SDK and LangChain keep what the provider itself said. */
-const ORIGINALS = ['raw', 'response_metadata', 'response'];
 
 export interface Reading {
   readonly model: string | undefined;
@@ -70,15 +71,32 @@ function within(parents: readonly Located[], ...names: string[]): Located[] {
   return found;
 }
 
+/** A call without output may report a total or a cost alone, and Cohere's billed units may all be unknown counts. */
+function otherMeasures({ object, results }: Fields, name: string): (Slot | undefined)[] {
+  if (name.startsWith('billed')) return [undefined];
+  if (name !== 'usage') return [];
+  return object === 'list' || Array.isArray(results) ? ['cost', 'total'] : ['cost'];
+}
+
 /** The usage object, then the objects around it from the inside out. */
-function locate(object: Located, depth: number, isEmbedding = false): Located[] | undefined {
+function locate(object: Located, depth: number, others?: (Slot | undefined)[]): Located[] | undefined {
   for (const name of depth < MAX_DEPTH ? ENVELOPES : []) {
     const fields = object.fields[name];
     const inner = isObject(fields) && { fields, path: `${object.path}.${name}` };
-    const found = inner && locate(inner, depth + 1, object.fields.object === 'list');
+    const found = inner && locate(inner, depth + 1, otherMeasures(object.fields, name));
     if (found) return [...found, object];
   }
-  return isUsage(object.fields, isEmbedding) ? [object] : undefined;
+  return isUsage(object.fields, others) ? [object] : undefined;
+}
+
+/** Where the AI SDK and LangChain keep what the provider itself said, unless the usage was found there. */
+function originalsIn(objects: readonly Located[]): Located[] {
+  const byProvider = within(objects, 'providerMetadata').flatMap((each) =>
+    within([each], ...Object.keys(each.fields).slice(0, MAX_PROVIDERS)),
+  );
+  return [...within(objects, 'raw', 'response_metadata'), ...byProvider].filter(
+    ({ fields }) => !objects.some((object) => object.fields === fields),
+  );
 }
 
 function readText(objects: readonly Located[], ...names: string[]): string | undefined {
@@ -98,8 +116,9 @@ function readText(objects: readonly Located[], ...names: string[]): string | und
 
 /** An id that cannot be kept is no reason to refuse a charge. */
 function readId(objects: readonly Located[]): string | undefined {
-  for (const { fields } of objects) {
-    const id = fields.id ?? fields.responseId ?? fields.response_id ?? fields.request_id;
+  for (const { fields } of [...objects, ...within(objects, '$metadata', 'ResponseMetadata')]) {
+    const id =
+      fields.id ?? fields.responseId ?? fields.response_id ?? fields.request_id ?? fields.requestId ?? fields.RequestId;
     if (typeof id === 'string' && text.safeParse(id).success) return id;
   }
   return undefined;
@@ -124,7 +143,7 @@ function withIterations(call: Reading, { fields: { iterations }, path }: Located
     throw fault(`${path}.iterations`, `must be a list of at most ${MAX_ITERATIONS} usage objects`);
   const steps = iterations.map((fields, index) => {
     const step = { fields, path: `${path}.iterations.${index}` };
-    if (!isUsage(fields, false)) throw fault(step.path, 'holds no token counts');
+    if (!isUsage(fields)) throw fault(step.path, 'holds no token counts');
     return { type: fields.type, model: readText([step], 'model'), counts: tally(step).counts };
   });
   const sampling = steps.filter(({ type }) => type === 'message' || type === 'fallback_message');
@@ -179,7 +198,7 @@ function limitUnknownCounts(readings: readonly Reading[]): void {
 
 function read(objects: readonly Located[]): Report {
   const usage = objects[0]!;
-  const labelled = [...objects, ...within(objects, ...ORIGINALS)];
+  const labelled = [...objects, ...originalsIn(objects), ...within(objects, 'response')];
   const { counts, cost, serviceTier } = tally(usage);
   const model = readText(labelled, 'model', 'modelVersion', 'model_version', 'model_name', 'modelId');
   return {
@@ -190,15 +209,35 @@ function read(objects: readonly Located[]): Report {
   };
 }
 
-/** The provider's own usage tells more than a library's, but may be of only one step, or of a stream's start. */
-function readOriginal(objects: readonly Located[], report: Report): Report | undefined {
-  const found = within(objects, 'raw', 'response_metadata')
-    .filter(({ fields }) => !objects.some((object) => object.fields === fields))
+/** The provider's own usage, if a library kept it. It is no reason to refuse a charge that the library's counts can price. */
+function readOriginal(objects: readonly Located[]): Report | undefined {
+  const found = originalsIn(objects)
     .map((original) => locate(original, MAX_DEPTH - 1))
     .find(Boolean);
-  const original = found && read([...found, ...objects]);
-  const agrees = (name: string): boolean => total(original!.readings, name) === total(report.readings, name);
-  return original && ['input_tokens', 'output_tokens', 'cache_read_tokens'].every(agrees) ? original : undefined;
+  try {
+    return found && read([...found, ...objects]);
+  } catch (error) {
+    if (error instanceof Fault) return undefined;
+    throw error;
+  }
+}
+
+/** The provider's own usage tells more than a library's, but may be of only one step, or of a stream's start. */
+function merged(library: Report, original: Report | undefined): Report {
+  const { counts: given } = library.readings[0];
+  // LangChain adds up a stream's chunks, even where each of them has the counts so far.
+  if (!original || original.readings[0].counts.output_tokens! > given.output_tokens!) return library;
+  const { readings } = original;
+  const { counts } = readings[0];
+  const lacks = (name: string): number => given[name]! - total(readings, name);
+  const isWhole = lacks('input_tokens') <= 0 && lacks('output_tokens') <= 0;
+  // A library may not tell one-hour writes from the others.
+  const writes = lacks('cache_write_tokens') + Math.min(0, lacks('cache_write_1h_tokens'));
+  for (const name in given)
+    counts[name] = (counts[name] ?? 0) + Math.max(0, name === 'cache_write_tokens' ? writes : lacks(name));
+  const cached = CACHE_RESOURCES.reduce((sum, name) => sum + counts[name]!, 0);
+  raise(counts, { input_tokens: checkCount(cached, `${FIELD}.input_tokens`) });
+  return { ...original, cost: library.cost ?? (isWhole ? original.cost : undefined) };
 }
 
 /**
@@ -213,11 +252,11 @@ export function readProviderUsage(body: Fields, beside: Usage): Report {
       "holds no usage; send the provider's response, its usage object or the stream event that has it",
     );
   }
-  const given = read(objects);
-  const report = readOriginal(objects, given) ?? given;
+  const report = merged(read(objects), readOriginal(objects));
   const { readings } = report;
   const { counts } = readings[0];
   for (const { fields } of objects) if (fields.output ?? fields.candidates) raise(counts, hostedToolCounts(fields));
+  for (const { fields } of originalsIn(objects)) raise(counts, hostedToolCounts({ candidates: [fields] }));
   for (const tools of within(objects, 'tool_usage')) raise(counts, tally(tools).counts);
   raise(counts, beside);
   addImageTool(readings, objects);

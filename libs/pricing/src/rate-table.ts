@@ -111,10 +111,13 @@ export interface Tariff {
   readonly tables: readonly RateTable[];
   /** Per-unit rates; the first that names a resource prices it. */
   readonly units: readonly Rates[];
+  /** All output is `output_image_tokens`, unless the counts have that class. */
+  readonly makesImages: boolean;
 }
 
 /** A tier is a cliff: once all input is strictly above it, every token of the call has its rates. */
-export function sumCost({ tables, units }: Tariff, counts: Usage, upperBound: boolean): CostSum {
+export function sumCost({ tables, units, makesImages }: Tariff, given: Usage, upperBound: boolean): CostSum {
+  const counts = makesImages ? { output_image_tokens: given.output_tokens, ...given } : given;
   const input = (counts.input_tokens as number | undefined) ?? 0;
   let tier = 0;
   while (tier < tables.length - 1 && input <= tables[tier]!.aboveInputTokens) tier++;

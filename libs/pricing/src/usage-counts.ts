@@ -68,6 +68,7 @@ type Slots = Partial<Record<Slot, number>>;
 function sort({ fields, path }: Located): { slots: Slots; counts: Counts } {
   const slots: Slots = {};
   const counts: Counts = {};
+  const byField = new Map<string, number>();
   let read = 0;
   walk(fields, '', (name, value) => {
     if (++read > MAX_FIELDS || name.length > MAX_PATH_LENGTH)
@@ -85,7 +86,11 @@ function sort({ fields, path }: Located): { slots: Slots; counts: Counts } {
     } else {
       const count = Math.ceil(checkCount(value, `${path}.${name}`, slot !== 'audio_seconds'));
       if (slot.endsWith('_tokens')) counts[slot] = (counts[slot] ?? 0) + count;
-      else slots[slot] = Math.max(slots[slot] ?? 0, count);
+      else {
+        const sum = (byField.get(name) ?? 0) + count;
+        byField.set(name, sum);
+        slots[slot] = Math.max(slots[slot] ?? 0, sum);
+      }
     }
   });
   for (const resource of BILLED_RESOURCES) if (slots[resource] !== undefined) counts[resource] = slots[resource];
@@ -94,7 +99,8 @@ function sort({ fields, path }: Located): { slots: Slots; counts: Counts } {
 
 /** With the caller's own key at the provider behind it, OpenRouter's `cost` is only its fee. */
 function statedCost({ cost, cost_ticks: ticks, upstream_cost: upstream }: Slots, fields: Fields): bigint | undefined {
-  const parts = ticks !== undefined ? [ticks / 1e10] : (fields.is_byok ?? fields.isByok) ? [cost, upstream] : [cost];
+  const isFee = fields.is_byok ?? fields.isByok ?? (cost ?? 0) < (upstream ?? 0);
+  const parts = ticks !== undefined ? [ticks / 1e10] : isFee ? [cost, upstream] : [cost];
   let sum = 0n;
   for (const part of parts) {
     const money = roundMoney(String(part));
@@ -112,20 +118,22 @@ function tokensOf(slots: Slots): Counts {
   const cached = reads + writes;
   let input = (prompt ?? slots.input ?? 0) + (slots.tool_input ?? 0);
   let output = (slots.output ?? 0) + thoughts;
+  // Some Gemini models count their thoughts among the candidates' tokens too.
+  if (slots.total === input + output - thoughts && output >= 2 * thoughts) output -= thoughts;
   const gap = (slots.total ?? 0) - input - output;
 
-  const hasApart = (slots.reads_apart ?? slots.writes_apart) !== undefined;
   const hasWithin = (slots.reads ?? slots.writes) !== undefined;
-  const namedApart = prompt === undefined && (!hasWithin || (hasApart && slots.total === undefined));
+  const namedApart =
+    prompt === undefined && (!hasWithin || (slots.reads_apart !== undefined && slots.total === undefined));
   const totalAddsCache = gap !== reasoning && (gap === cached || gap === cached + reasoning);
   if (namedApart || totalAddsCache || cached > input) input += cached;
   input = Math.max(input, (slots.uncached ?? 0) + cached);
   // Perplexity bills reasoning and citations on top of output, and leaves them out of its total.
   if (slots.citations !== undefined || reasoning > output) output += reasoning + citations;
 
-  // What only the total counts is thinking, unless the call took audio or gave no output.
+  // What only the total counts is thinking, unless the call took audio or has no other count.
   const rest = Math.max(0, (slots.total ?? 0) - input - output);
-  if (slots.audio_seconds || (slots.output ?? slots.thoughts) === undefined) input += rest;
+  if (slots.audio_seconds || input + output === 0) input += rest;
   else output += rest;
   return {
     input_tokens: input,
@@ -141,15 +149,15 @@ function tokensOf(slots: Slots): Counts {
 
 const MEASURES = new Set<Slot | undefined>(['prompt', 'input', 'output', 'audio_seconds', 'input_document_pages']);
 
-/** Whether an object is a usage object. Embeddings may report a total alone. */
-export function isUsage(fields: Fields, totalSuffices: boolean): boolean {
+/** Whether an object is a usage object: it has a usual measure, or one of the others that suffice where it stands. */
+export function isUsage(fields: Fields, others: readonly (Slot | undefined)[] = []): boolean {
   return Object.keys(fields)
     .slice(0, MAX_FIELDS)
     .some((name) => {
       const value = fields[name] ?? null;
       if (value === null || name.length > MAX_PATH_LENGTH) return false;
       const slot = slotOf(typeof value === 'object' ? `${name}.total` : name);
-      return MEASURES.has(slot) || (totalSuffices && slot === 'total');
+      return MEASURES.has(slot) || others.includes(slot);
     });
 }
 

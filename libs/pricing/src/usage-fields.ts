@@ -35,14 +35,14 @@ export type Slot =
 
 const IN = String.raw`(?:(?:prompt|input|tool_use_prompt)_tokens?_details|(?:input|tool_use)_tokens_by_modality)\.`;
 const OUT = String.raw`(?:(?:completion|output|candidates|response)_tokens?_details|output_tokens_by_modality)\.`;
-const CACHED = String.raw`(?:${IN}cached_tokens_details|cache_tokens_details|cached_tokens_by_modality)\.`;
-const TOOLS = String.raw`(?:server_tool_use(?:_details)?\.|server_side_tool_usage_details\.|${IN})`;
+const CACHED = String.raw`(?:(?:${IN})?cached?_tokens_details|cached_tokens_by_modality)\.(?:cached_)?`;
+const TOOLS = String.raw`(?:server_tool_use(?:_details)?\.|server_side_tool_usage_details\.|${IN})?`;
 const TIER = '(?:(?:flex|priority)_)?';
 const TOKENS = '(?:_tokens)?';
 
 /**
  * Each slot with the fields that fill it, as patterns of their paths in snake case. The first match counts. Where several
- * fields fill one slot they are spellings of one count, except that modalities add up.
+ * fields fill one slot they are spellings of one count, except that modalities add up. So does one field across a list.
  */
 const FIELDS: readonly (readonly [Slot, ...string[]])[] = [
   ['prompt', 'prompt_tokens', 'prompt_token_count', 'prompt_eval_count', 'total_input_tokens', 'tokens'],
@@ -58,11 +58,12 @@ const FIELDS: readonly (readonly [Slot, ...string[]])[] = [
   ['reads', 'cached_content_token_count', `${IN}cache_read_input_tokens`],
   ['writes', String.raw`(?:${IN}|input_tokens\.)?${TIER}cache_(?:write|creation)${TOKENS}`],
   ['writes', `${IN}cache_creation_input_tokens`],
-  ['writes_5m', '.*ephemeral_5m_input_tokens', String.raw`cache_details\.5m`],
+  ['writes_5m', '.*ephemeral_5m_input_tokens', String.raw`cache_details\.5m`, '.*ttl_?30m_tokens'],
   ['writes_1h', '.*ephemeral_1h_input_tokens', String.raw`cache_details\.1h`],
   ['output', '(?:completion|output|total_output)_tokens', '(?:candidates|response|output|generation)_token_count'],
   ['output', 'eval_count', String.raw`output_tokens\.total`, String.raw`results\.token_count`],
   ['reasoning', String.raw`(?:${OUT}|output_tokens\.)?${TIER}(?:reasoning|thinking)${TOKENS}`],
+  ['reasoning', 'reasoning_output_tokens'],
   ['thoughts', 'thoughts_token_count', 'total_thought_tokens'],
   ['citations', 'citation_tokens'],
   ['total', 'total_tokens', 'total_token_count'],
@@ -79,6 +80,7 @@ const FIELDS: readonly (readonly [Slot, ...string[]])[] = [
   ['storage_searches', `${TOOLS}file_search_calls`],
   ['maps_searches', String.raw`grounding_tool_count\.google_maps`],
   ['audio_seconds', '(?:(?:billable|prompt)_audio_)?seconds'],
+  ['input_characters', 'input_characters'],
   ['input_document_pages', 'pages_processed'],
   ['input_text_messages', 'input_text_messages'],
   ['cost', '(?:total_)?cost(?:_usd)?', String.raw`cost\.total_cost`, 'estimated_cost'],
@@ -97,11 +99,14 @@ const FIELDS: readonly (readonly [Slot, ...string[]])[] = [
   ],
   ['free', 'requests?(?:_count)?', 'tool_calls', 'doc_size_bytes', 'index', 'created(?:_at)?'],
   ['free', 'prompt_text_tokens', String.raw`${IN}messages\..*`],
+  ['free', 'context_window', 'max_output_tokens'],
+  // Breakdowns that libraries keep beside their totals.
+  ['free', String.raw`request_usage_entries\..*`, String.raw`details\.\w+_tokens`],
   // Parts of a stated cost, and measures of speed.
   [
     'free',
     String.raw`cost(?:_details)?\..*`,
-    '(?:market|gateway)_cost',
+    '(?:market|gateway|response)_cost',
     String.raw`pydantic_ai_gateway\.cost_estimate`,
   ],
   ['free', '(?:queue|prompt|completion|total|start|end)_time', '(?:total|load|prompt_eval|eval)_duration'],

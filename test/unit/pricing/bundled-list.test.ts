@@ -29,7 +29,11 @@ test('every listed model costs what the library says, at each size and service t
           const priceContext = tier && (tier === 'batch' ? { processing: tier } : { service_tier: tier });
           const expected = calcPrice(usage, model, { providerId: provider, timestamp: new Date(NOW), priceContext });
           if (!expected) continue;
-          const { cost = '0' } = prices.charge(usage, { model, provider, service_tier: tier }, NOW).usage;
+          const { cost = '0' } = prices.charge(
+            { ...usage, output_image_tokens: 0 },
+            { model, provider, service_tier: tier },
+            NOW,
+          ).usage;
           expect(Number(cost), `${provider} ${model} ${tier}`).toBeCloseTo(expected.total_price, 10);
           compared++;
         }

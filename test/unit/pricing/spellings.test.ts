@@ -94,6 +94,53 @@ describe('1,000 in, of which 900 are read from the cache, and 100 out, of which 
       'a provider for the AI SDK',
       { inputTokens: { total: 1000, noCache: 100, cacheRead: 900 }, outputTokens: { total: 100, reasoning: 60 } },
     ],
+    [
+      'the AI SDK 5, with the usage of its provider',
+      { usage: { inputTokens: 100, outputTokens: 100 }, providerMetadata: { anthropic: { usage: anthropic } } },
+    ],
+    ['the AI SDK, with a raw that cannot be read', { ...aiSdk, raw: { output_tokens: 100 } }],
+    [
+      "OpenAI's agents, request by request",
+      {
+        inputTokens: 1000,
+        outputTokens: 100,
+        inputTokensDetails: [{ cached_tokens: 400 }, { cached_tokens: 500 }],
+        requestUsageEntries: [{ inputTokens: 450 }, { inputTokens: 550 }],
+      },
+    ],
+    [
+      'Codex',
+      {
+        input_tokens: 1000,
+        cached_input_tokens: 900,
+        cache_write_input_tokens: 0,
+        output_tokens: 100,
+        reasoning_output_tokens: 60,
+      },
+    ],
+    [
+      "Claude's agents",
+      { ...camelCased(anthropic), webSearchRequests: 0, contextWindow: 200_000, maxOutputTokens: 64_000 },
+    ],
+    [
+      'Pydantic AI, with its details',
+      { input_tokens: 1000, output_tokens: 100, cache_read_tokens: 900, details: anthropic },
+    ],
+    [
+      'Gemini, with thinking among the candidates',
+      {
+        promptTokenCount: 1000,
+        cachedContentTokenCount: 900,
+        candidatesTokenCount: 100,
+        thoughtsTokenCount: 60,
+        totalTokenCount: 1100,
+      },
+    ],
+    ['Gemini, with thinking alone', { promptTokenCount: 1000, cachedContentTokenCount: 900, totalTokenCount: 1100 }],
+    [
+      'LangChain, with its chunks added up',
+      { usage_metadata: langChain, response_metadata: { usage: { prompt_tokens: 9000, completion_tokens: 500 } } },
+    ],
     ['LangChain', langChain],
     ["LangChain's message", { content: 'hi', usage_metadata: langChain, response_metadata: { tokenUsage: chat } }],
     ["LangChain's serialised message", { lc: 1, id: ['AIMessage'], kwargs: { usage_metadata: langChain } }],
@@ -130,12 +177,17 @@ describe('3,000 written to the cache, 2,000 of them for an hour', () => {
       'the AI SDK',
       { inputTokens: 3000, outputTokens: 0, inputTokenDetails: { cacheWriteTokens: 3000 }, raw: anthropic },
     ],
+    [
+      "the AI SDK 5's provider metadata",
+      { usage: { inputTokens: 0, outputTokens: 0 }, providerMetadata: { anthropic: { usage: anthropic } } },
+    ],
   ])('are read from %s', (_, body) => {
     expect(charge(body, 'claude-sonnet-4-5').usage).toMatchObject({ cache_write_1h_tokens: 2000, cost: '0.01575' });
   });
 });
 
 const MILLION = { input_tokens: 1_000_000, output_tokens: 0 };
+const THOUSAND = { input_tokens: 1000, output_tokens: 0 };
 const search = (type?) => ({ type: 'web_search_call', status: 'completed', action: type && { type } });
 const grounded = (...webSearchQueries) => ({
   candidates: [{ groundingMetadata: { webSearchQueries } }],
@@ -173,6 +225,64 @@ test.each([
   ],
   ['a fee without the upstream cost', 'gpt-5', { ...MILLION, ...byok }, '1.25'],
   ['a cost that is none', 'gpt-5', { ...MILLION, cost: -1 }, '1.25'],
+  ['a fee that only its size tells', 'any', { ...MILLION, cost: 0, cost_details: { upstream_inference_cost: 2 } }, '2'],
+  ['a cost alone', 'any', { usage: { cost: 0.4, input_characters: 500 } }, '0.4'],
+  ['a total of a reranking', 'voyage-3.5', { results: [], usage: { total_tokens: 1e6 } }, '0.06'],
+  [
+    "OpenAI's usual cache lifetime",
+    'gpt-5.6-sol',
+    {
+      ...THOUSAND,
+      input_tokens_details: { cache_write_tokens: 1000, cache_write_tokens_details: { ttl_30m_tokens: 1000 } },
+    },
+    '0.005',
+  ],
+  [
+    "fast, in the AI SDK's copy of a stream's start",
+    'claude-opus-4-8',
+    { inputTokens: 1000, outputTokens: 100, raw: { ...THOUSAND, output_tokens: 1, speed: 'fast' } },
+    '0.015',
+  ],
+  [
+    "compaction that LangChain's counts leave out",
+    'claude-sonnet-4-5',
+    {
+      usage_metadata: THOUSAND,
+      response_metadata: { usage: { ...THOUSAND, iterations: [{ ...THOUSAND, type: 'compaction' }] } },
+    },
+    '0.006',
+  ],
+  [
+    "a cost of only one of the AI SDK's steps",
+    'gpt-5',
+    { totalUsage: MILLION, providerMetadata: { openrouter: { usage: { promptTokens: 5, cost: 0.001 } } } },
+    '1.25',
+  ],
+  ["the AI SDK's flex", 'gpt-5', { usage: MILLION, providerMetadata: { openai: { serviceTier: 'flex' } } }, '0.625'],
+  [
+    "grounding in Google's Python SDK",
+    'gemini-2.5-flash',
+    { ...grounded(), candidates: [{ grounding_metadata: { web_search_queries: ['a'] } }] },
+    '0.035',
+  ],
+  [
+    'grounding in the AI SDK',
+    'gemini-2.5-flash',
+    { usage: { inputTokens: 0 }, providerMetadata: { google: grounded('a').candidates[0] } },
+    '0.035',
+  ],
+  ['an image whose output has no details', 'gpt-image-1.5', { input_tokens: 0, output_tokens: 1000 }, '0.032'],
+  [
+    'cached images',
+    'gpt-image-1',
+    {
+      ...THOUSAND,
+      input_tokens_details: { image_tokens: 1000 },
+      cached_tokens: 1000,
+      cached_tokens_details: { cached_image_tokens: 1000, cached_text_tokens: 0 },
+    },
+    '0.0025',
+  ],
   [
     'the image tool',
     'gpt-5',
@@ -211,6 +321,18 @@ test.each([
 ])('%s with %j is marked', (model, body, setting) => {
   expect(charge(body, model)).toMatchObject({ lines: [{ no_price_for: [setting] }], unpriced: true });
 });
+
+test("Cohere's billed units are kept, though none of them is known", () => {
+  expect(charge({ meta: { billed_units: { search_units: 2 } } }, 'rerank-v3.5')).toMatchObject({
+    usage: { 'provider:search_units': 2 },
+    unpriced: true,
+  });
+});
+
+test.each([{ $metadata: { requestId: 'r1' } }, { ResponseMetadata: { RequestId: 'r1' } }])(
+  "Bedrock's id for the request is read from %j",
+  (around) => expect(charge({ ...around, usage: MILLION }, 'gpt-5').responseId).toBe('r1'),
+);
 
 test('any number of unknown counts keeps their sum, in a charge of valid size', () => {
   const extra = Object.fromEntries(Array.from({ length: 100 }, (_, index) => [`<${index}> ${'x'.repeat(99)}`, 1]));

@@ -2,6 +2,7 @@ import type { Attributes } from '#contracts/attributes';
 import { PLATFORM } from '#contracts/events';
 import type { ModelPrices, PricesUpdated, PriceUpdateBody } from '#contracts/price-list';
 import { Fault, invalid } from '#contracts/problem';
+import { providerId } from '#domain/policy/provider-id';
 import { timestamp } from '#domain/timestamp';
 import { changesOf, ignoredPrices, partsToLog } from '#pricing/list-update';
 import type { Ledger } from '../ledger.js';
@@ -21,7 +22,7 @@ export class PriceService {
       const at = attributes.provider === undefined ? '' : ` at "${attributes.provider}"`;
       throw new Fault(
         'not_found',
-        `"${attributes.model}" has no price${at}. Update the list, or add one to the policy.`,
+        `"${attributes.model}" has no price${at}. Name its provider, update the list, or add a price to the policy.`,
       );
     }
     return { ...shown, rates: shown.rates.map((rate) => ({ ...rate, date: rate.date ?? dayOf(sharedAtMs) })) };
@@ -31,17 +32,18 @@ export class PriceService {
   async update(body: PriceUpdateBody, author: string, dryRun: boolean): Promise<PricesUpdated> {
     const { log } = this.ledger;
     const nowMs = log.clock();
-    const { source, providers: list, date = dayOf(nowMs) } = body;
+    const { source, providers, date = dayOf(nowMs) } = body;
+    const list = providers.map((provider) => ({ ...provider, id: providerId(provider.id) }));
     if (date > dayOf(nowMs + DAY_MS)) throw invalid({ field: 'date', message: 'must not be in the future' });
     let changes: PricesUpdated['changes'] = [];
     await log.changeControl(({ priceUpdates }) => {
       changes = changesOf(priceUpdates, list, nowMs);
       const parts = partsToLog(priceUpdates, list);
       if (dryRun || (parts.flat().length === 0 && priceUpdates.at(-1)?.date === date)) return [];
-      return parts.map((providers) => ({
+      return parts.map((part) => ({
         owner: PLATFORM,
         type: 'PricesUpdated',
-        data: { author, source, date, providers },
+        data: { author, source, date, providers: part },
       }));
     });
     const models = list.reduce((sum, provider) => sum + provider.models.length, 0);
