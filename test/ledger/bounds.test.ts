@@ -14,6 +14,8 @@ const prices = [
     max_output_tokens: 100_000,
   },
   { model: 'unsized', provider: 'north', per_million: { input_tokens: 1, output_tokens: 10 } },
+  { model: 'dear', provider: 'north', per_million: { input_tokens: 2, output_tokens: 20 } },
+  { model: 'short', provider: 'north', per_million: { input_tokens: 1, output_tokens: 10 }, context_window: 8000 },
 ];
 const ceiling = (resource, limit) => ({ id: `most-${resource}`, kind: 'ceiling', resource, limit });
 const bounded = (cost, rest = {}) => ({ bound: { cost }, wait_ms: 0, ...rest });
@@ -24,6 +26,14 @@ const call = (client, rest: Record<string, any> = {}) =>
 
 async function spend(client, cost) {
   expect((await client.reserve({ cost }, { settle: true })).status).toBe(201);
+}
+
+async function tellUsage(client, usage) {
+  const { status } = await client.post(`/v1/reservations/a/extend?tenant_id=${client.tenant_id}`, {
+    ttl_ms: 1000,
+    usage,
+  });
+  expect(status).toBe(200);
 }
 
 describe('a bound beside the estimate', () => {
@@ -44,6 +54,25 @@ describe('a bound beside the estimate', () => {
       estimated: true,
     });
     expect((await acme.balances())[0]).toMatchObject({ used: '1', held: '0' });
+  });
+
+  test.each([
+    [{}, tokens(1000, 500), '0.006'],
+    [{ input_tokens: 1000 }, { cost: 1 }, '0.04196'],
+    [{ input_tokens: 1000 }, { cost: 0.011 }, '0.011'],
+  ])('fills in an estimate of %j from %j', async (estimate, bound, cost) => {
+    const acme = await given([budget(10)], { prices });
+    expect((await acme.reserve(estimate, model('chat', { bound }))).body.reserved.cost).toBe(cost);
+  });
+
+  test('is counted by a rule that is added while it is open, and a grant makes room beside it', async () => {
+    const acme = await given([]);
+    await acme.reserve({ cost: 1 }, bounded(9));
+    await acme.setRules([budget(10, { window: 'month', thresholds: [{ at: 0.5, action: 'deny' }] })]);
+    expect((await acme.reserve({ cost: 1 })).status).toBe(201);
+    expect((await acme.reserve({ cost: 1 }, bounded(5))).body.reason_code).toBe('room_held');
+    await acme.grant({ grant_id: 'more', amount: 5 });
+    expect((await acme.reserve({ cost: 1 }, bounded(5))).status).toBe(201);
   });
 
   test('must pass a ceiling, and is never below the estimate', async () => {
@@ -109,6 +138,7 @@ describe('a call with no output limit', () => {
     ['a ceiling on cost', [ceiling('cost', 0.031)], {}, ['MAX_OUTPUT_3000'], 3000],
     ['little money', [budget(0.051)], {}, ['MAX_OUTPUT_5000'], 5000],
     ['few tokens', [budget(9000, { kind: 'quota', resource: 'tokens' })], {}, ['MAX_OUTPUT_8000'], 8000],
+    ['a short context window', [budget(1)], model('short'), ['MAX_OUTPUT_7000'], 7000],
     ['a stated limit', [budget(1)], { bound: { output_tokens: 50_000 } }, [], 50_000],
     [
       'one that may be lowered',
@@ -122,6 +152,11 @@ describe('a call with no output limit', () => {
     const { status, body } = await call(await given(rules, { prices }), rest);
     expect({ status, ...body }).toMatchObject({ status: 201, obligations, bound: { output_tokens: output } });
     expect(body.reserved.output_tokens).toBe(Math.min(output, 4096 * ((rest as any).answers ?? 1)));
+  });
+
+  test('is given no output if its model has none', async () => {
+    const { body } = await call(await given([budget(1)]), model('text-embedding-3-small'));
+    expect([body.obligations, body.bound]).toEqual([[], { input_tokens: 1000, cost: '0.00002' }]);
   });
 
   test('is always capped by a default that the policy states', async () => {
@@ -179,6 +214,49 @@ describe('a call with no output limit', () => {
   });
 });
 
+describe('an attempt', () => {
+  async function holdingAll(kind) {
+    const acme = await given([budget(kind === 'a budget' ? 0.102 : 10)], { prices });
+    const parent = kind === 'a budget' ? undefined : 'task';
+    if (parent) await acme.reserve({ cost: 0.102 }, as(parent, { envelope: true }));
+    expect((await call(acme, as('a', { parent }))).body.bound.cost).toBe('0.102');
+    return (rest) => acme.attempt('a', { attempt_id: '1', wait_ms: 0, ...model('dear'), ...rest });
+  }
+
+  test.each(['a budget', 'an envelope'])('does not count the hold that it replaces twice in %s', async (kind) => {
+    const again = await holdingAll(kind);
+    expect((await again({ bound: { output_tokens: 8000 } })).status).toBe(402);
+    expect((await again({})).body).toMatchObject({ obligations: ['MAX_OUTPUT_5000'], bound: { cost: '0.102' } });
+  });
+
+  test("that bounds only its output still holds its reservation's input", async () => {
+    const acme = await given([budget(10)], { prices });
+    await call(acme, as('a'));
+    const { body } = await acme.attempt('a', { attempt_id: '2', bound: { output_tokens: 50_000 } });
+    expect(body.bound).toEqual({ ...tokens(1000, 50_000), cost: '0.501' });
+  });
+});
+
+describe('a degradable call', () => {
+  const dear = { ...model('dear'), degradable: true, bound: { output_tokens: 1000 } };
+  const degrades = { on_exceed: 'degrade', to: 'chat' };
+
+  test('keeps its model while the room is only held', async () => {
+    const acme = await given([budget(1, degrades)], { prices });
+    await acme.reserve({ cost: 0.01 }, bounded(0.985));
+    expect((await call(acme, dear)).body.reason_code).toBe('room_held');
+  });
+
+  test('waits for held room with its substitute, once its own model is too dear', async () => {
+    const acme = await given([budget(0.02, degrades)], { prices });
+    await acme.reserve({ cost: 0.001 }, as('a', bounded(0.015)));
+    expect((await call(acme, dear)).body.reason_code).toBe('room_held');
+    const waiting = call(acme, { ...dear, wait_ms: undefined });
+    await acme.release('a');
+    expect((await waiting).body).toMatchObject({ decision: 'DEGRADE', bound: { cost: '0.011' } });
+  });
+});
+
 describe('input that cannot be seen', () => {
   const unseen = { unseen_input: true, bound: { output_tokens: 1000 } };
 
@@ -209,13 +287,29 @@ describe('an expiry', () => {
   ])('is charged %s', async (_name, usage, part, cost) => {
     const acme = await given([budget(10)], { prices, part });
     await call(acme, as('a', { ttl_ms: 5000 }));
-    expect(
-      (await acme.post(`/v1/reservations/a/extend?tenant_id=${acme.tenant_id}`, { ttl_ms: 1000, usage })).status,
-    ).toBe(200);
+    await tellUsage(acme, usage);
     clock.advance(5000);
     expect((await acme.expire('a')).body).toMatchObject({ status: 'expired', charged: { cost }, estimated: true });
     expect((await acme.balances())[0]).toMatchObject({ used: cost, held: '0' });
   });
+});
+
+test('a report of fees alone is charged with the tokens used so far', async () => {
+  const acme = await given([budget(10)], { prices: [...prices, { per_unit: { web_searches: 0.01 } }] });
+  await call(acme, as('a'));
+  await tellUsage(acme, { output_tokens: 9000 });
+  expect((await acme.settle('a', { usage: { web_searches: 1 } })).body.charged.cost).toBe('0.101');
+});
+
+test.each([false, true])('a release does not take back what was used so far (expired: %s)', async (expired) => {
+  const acme = await given([budget(10)], { prices });
+  await call(acme, as('a', { ttl_ms: 5000 }));
+  await tellUsage(acme, tokens(1000, 9000));
+  await acme.attempt('a', { attempt_id: '2' });
+  clock.advance(5000);
+  if (expired) await acme.expire('a');
+  expect((await acme.release('a')).body).toMatchObject({ status: 'released', charged: { cost: '0.091' } });
+  expect((await acme.balances())[0]).toMatchObject({ used: '0.091', held: '0' });
 });
 
 describe('a call whose cost is unknown', () => {

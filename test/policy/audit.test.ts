@@ -1,9 +1,10 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { verify } from '#ledger/verify/verify';
 import { scene } from '../support/scene.js';
 import { Auditor } from './auditor.js';
 
-const { given, clock } = await scene();
+const { given, clock, first } = await scene();
 const { constantFrom: oneOf, integer, record } = fc;
 const sometimes = (arbitrary, inEvery = 4) =>
   fc.oneof({ arbitrary: fc.constant(undefined), weight: inEvery - 1 }, { arbitrary, weight: 1 });
@@ -45,18 +46,31 @@ const rateRule = fc.oneof(
 const durableRules = fc.array(durableRule, { minLength: 1, maxLength: 3 });
 
 const amounts = record({ cost: upTo(30), units: upTo(30) });
+const likely = record({ cost: upTo(12), units: upTo(12) });
+const bound = record({ cost: upTo(90, 20), units: upTo(30) });
 const model = oneOf('big', 'small');
 const labels = record({ user_id: oneOf('ada', 'ada', 'bob', undefined), class: sometimes(oneOf('batch')), model });
 /** `pick` chooses among the operations that exist when the step is reached. */
 const pick = upTo(99);
 const reserve = { verb: oneOf('reserve'), labels, parentPick: sometimes(pick, 2), dry_run: sometimes(oneOf(true), 10) };
 const step = fc.oneof(
-  { weight: 8, arbitrary: record({ ...reserve, amounts, settle: sometimes(oneOf(true), 6) }) },
+  { weight: 6, arbitrary: record({ ...reserve, amounts, settle: sometimes(oneOf(true), 5) }) },
+  { weight: 4, arbitrary: record({ ...reserve, parentPick: sometimes(pick), amounts: likely, bound }) },
   {
     weight: 2,
     arbitrary: record({ ...reserve, amounts: record({ cost: upTo(70), units: upTo(70) }), envelope: oneOf(true) }),
   },
-  { weight: 3, arbitrary: record({ verb: oneOf('attempt'), pick, attempt: oneOf('2', '3'), model, amounts }) },
+  {
+    weight: 3,
+    arbitrary: record({
+      verb: oneOf('attempt'),
+      pick,
+      attempt: oneOf('2', '3'),
+      model,
+      amounts,
+      bound: sometimes(bound, 2),
+    }),
+  },
   {
     weight: 3,
     arbitrary: record({
@@ -83,15 +97,16 @@ const written = (rules) => rules.map((rule) => ({ ...rule, limit: isCost(rule) ?
 async function send(
   node,
   tenant,
-  { verb, id, amounts: cents, labels: given, attempt: attempt_id, model: name, ...flags },
+  { verb, id, amounts: cents, bound: most, labels: given, attempt: attempt_id, model: name, ...flags },
 ) {
   if (verb === 'expire') return (await tenant.expire(id)).kind === 'fault' ? 404 : 200;
-  const usage = cents && { cost: dollars(cents.cost), units: cents.units };
+  const [usage, bound] = [cents, most].map((each) => each && { cost: dollars(each.cost), units: each.units });
+  const metered = bound && { bound, wait_ms: 0 };
   const { user_id, ...dimensions } = given ?? {};
   const { status, body } = await (verb === 'reserve'
-    ? node.reserve(usage, { operation_id: id, subject: { user_id }, dimensions, ...flags })
+    ? node.reserve(usage, { operation_id: id, subject: { user_id }, dimensions, ...metered, ...flags })
     : verb === 'attempt'
-      ? node.attempt(id, { attempt_id, estimate: usage, dimensions: { model: name } })
+      ? node.attempt(id, { attempt_id, estimate: usage, dimensions: { model: name }, ...metered })
       : node[verb](id, { attempt_id, usage }));
   if (['conflict', 'operation_ended'].includes(body.reason_code) && flags.dry_run) return 409;
   return body.decision ? (body.reason_code ?? 201) : status;
@@ -151,10 +166,12 @@ test(
       numRuns: Number(process.env.EARMARK_TEST_RUNS ?? 30),
       endOnFailure: true,
     });
+    expect((await verify(first.ledger)).findings).toEqual([]);
     const refusals = [
       'budget_exhausted',
       'quota_exhausted',
       'envelope_exhausted',
+      'room_held',
       'rate_exceeded',
       'concurrency_exceeded',
     ];

@@ -1,5 +1,5 @@
-// The rules of docs/policy.md, restated as slowly and plainly as possible. It imports nothing of Earmark's, keeps no
-// counters, and works each level out afresh from the operations. Cost is in whole cents.
+// The rules of docs/policy.md and docs/bounds.md, restated as slowly and plainly as possible. It imports nothing of Earmark's,
+// keeps no counters, and works each level out afresh from the operations. Cost is in whole cents.
 
 const MINUTE = 60_000;
 const LENGTHS = { '1m': MINUTE, hour: 60 * MINUTE, day: 24 * 60 * MINUTE };
@@ -9,6 +9,8 @@ const sum = (numbers: number[]) => numbers.reduce((total, each) => total + each,
 const resourceOf = (rule) => rule.resource ?? (rule.kind === 'budget' ? 'cost' : 'requests');
 const isTotal = (rule) => rule.kind === 'budget' || rule.kind === 'quota';
 const matches = (match = {}, labels) => Object.entries(match).every(([name, value]) => labels[name] === value);
+const raised = (bound, { cost, units }) =>
+  bound && { cost: Math.max(bound.cost, cost), units: Math.max(bound.units, units) };
 const REFUSALS = {
   budget: 'budget_exhausted',
   quota: 'quota_exhausted',
@@ -36,13 +38,15 @@ export class Auditor {
     return answer;
   }
 
-  balance(rule, labels) {
+  /** `likely` leaves out what the bounds hold above their estimates. */
+  balance(rule, labels, likely = false) {
     const inScope = this.items(rule).filter((item) =>
       (rule.per ?? []).every((name) => item.labels[name] === labels[name]),
     );
     if (rule.kind === 'rate' && !rule.algorithm) return { used: this.bucketLevel(rule, inScope), held: 0 };
     const current = inScope.filter(({ atMs }) => this.inWindow(rule, atMs));
-    const [used, held] = [sum(current.map((item) => item.used)), sum(current.map((item) => item.held))];
+    const used = sum(current.map((item) => item.used));
+    const held = sum(current.map((item) => item.held + (isTotal(rule) && !likely ? (item.above ?? 0) : 0)));
     return rule.kind === 'rate' ? { used: used + held, held: 0 } : { used, held };
   }
 
@@ -56,33 +60,43 @@ export class Auditor {
     if (above && Object.entries(above.labels).some(([name, value]) => (labels[name] ?? value) !== value)) return [400];
     const all = { ...above?.labels, ...labels };
     if (envelope) delete all.model;
-    const attempts = envelope ? [] : [{ id: '1', labels: all, atMs: this.nowMs, estimate: amounts, held: amounts }];
+    const bound = raised(command.bound, amounts);
+    const first = { id: '1', labels: all, atMs: this.nowMs, estimate: amounts, held: amounts, bound };
     const operation = {
       content,
       labels: all,
       amounts,
       envelope,
       parent,
-      attempts,
+      attempts: envelope ? [] : [first],
       status: 'open',
       atMs: this.nowMs,
       taken: [],
     };
     this.operations[id] = operation;
-    const answer = this.admit(before, operation, all, amounts);
+    const answer = this.admit(before, operation, all, amounts, bound);
     if (settle) this.settle(operation, { amounts, internal: true });
     return answer;
   }
 
-  attempt(operation, { attempt, model, amounts }, before) {
+  attempt(operation, { attempt, model, amounts, bound: asked }, before) {
     if (!operation) return [404];
     if (operation.status !== 'open' || operation.envelope) return [409];
-    const content = JSON.stringify([model, amounts]);
+    const content = JSON.stringify([model, amounts, asked]);
     const existing = operation.attempts.find(({ id }) => id === attempt);
     if (existing) return [existing.content === content ? 201 : 409];
     const labels = { ...operation.labels, model };
-    operation.attempts.push({ id: attempt, content, labels, atMs: this.nowMs, estimate: amounts, held: amounts });
-    return this.admit(before, operation, labels, amounts);
+    const bound = raised(asked, amounts);
+    operation.attempts.push({
+      id: attempt,
+      content,
+      labels,
+      atMs: this.nowMs,
+      estimate: amounts,
+      held: amounts,
+      bound,
+    });
+    return this.admit(before, operation, labels, amounts, bound);
   }
 
   charge(operation, { attempt: id, amounts }) {
@@ -149,21 +163,25 @@ export class Auditor {
   }
 
   /** Compares the world with the request in it to the world before. */
-  private admit(before: Auditor, operation, labels, amounts) {
+  private admit(before: Auditor, operation, labels, amounts, bound) {
     const reasons: string[] = [];
     for (let id = operation.parent; id !== undefined; id = this.operations[id].parent) {
-      for (const resource of Object.keys(ZERO)) {
-        const drawn = this.drawn(id, resource);
-        if (drawn > before.drawn(id, resource) && drawn > this.operations[id].amounts[resource])
-          return ['envelope_exhausted'];
-      }
+      const overdraws = (returned) =>
+        Object.keys(ZERO).some((resource) => {
+          const drawn = this.drawn(id, resource);
+          return (
+            drawn > before.drawn(id, resource) && drawn - returned(resource) > this.operations[id].amounts[resource]
+          );
+        });
+      if (!overdraws(() => 0)) continue;
+      return [bound && !overdraws((resource) => before.bounds(id, resource)) ? 'room_held' : 'envelope_exhausted'];
     }
     for (const rule of this.rules) {
       if (rule.mode === 'shadow' || !matches(rule.match, labels) || (operation.envelope && !isTotal(rule))) continue;
       if (rule.kind === 'ceiling') {
-        if (amounts[rule.resource] > rule.limit) reasons.push('too_large');
+        if ((bound ?? amounts)[rule.resource] > rule.limit) reasons.push('too_large');
       } else if ((rule.per ?? []).some((name) => labels[name] === undefined)) {
-        const own = ({ held, used }) => held + used;
+        const own = ({ held, used, above = 0 }) => held + used + (isTotal(rule) ? above : 0);
         const count = (auditor: Auditor) =>
           sum(
             auditor
@@ -173,13 +191,15 @@ export class Auditor {
           );
         if (rule.when_absent !== 'skip' && count(this) > count(before)) return ['attribute_missing'];
       } else {
-        const [was, is] = [before, this].map((auditor) => sum(Object.values(auditor.balance(rule, labels)))) as [
-          number,
-          number,
-        ];
         const share = rule.thresholds?.find(({ match }) => matches(match, labels))?.at ?? 1;
-        if (is <= was || is <= rule.limit * share) continue;
-        reasons.push(rule.kind === 'rate' && is - was > rule.limit * share ? 'too_large' : REFUSALS[rule.kind]);
+        for (const likely of [true, false]) {
+          const [was, is] = [before, this].map((auditor) => auditor.balance(rule, labels, likely)) as [any, any];
+          const [level, limit] = [is.used + is.held, rule.limit * (likely ? share : 1)];
+          const added = level - was.used - was.held;
+          if (added <= 0 || level <= limit) continue;
+          if (bound && isTotal(rule) && was.used + added <= limit) reasons.push('room_held');
+          else reasons.push(rule.kind === 'rate' && added > limit ? 'too_large' : REFUSALS[rule.kind]);
+        }
       }
     }
     return reasons.length > 0 ? reasons : [201];
@@ -191,9 +211,14 @@ export class Auditor {
       children.map(([childId, { envelope, attempts }]) =>
         envelope
           ? this.drawn(childId, resource) + this.undrawn(childId, resource)
-          : sum(attempts.map(({ held, used }) => (held ?? used ?? ZERO)[resource])),
+          : sum(attempts.map(({ held, bound, used }) => ((held && bound) ?? held ?? used ?? ZERO)[resource])),
       ),
     );
+  }
+
+  private bounds(id, resource) {
+    const attempts = Object.values(this.operations).flatMap(({ parent, attempts }) => (parent === id ? attempts : []));
+    return sum(attempts.map(({ held, bound }) => ((held && bound) ?? ZERO)[resource]));
   }
 
   private undrawn(id, resource) {
@@ -220,6 +245,7 @@ export class Auditor {
             ? one(attempt.held)
             : {
                 held: (attempt.held ?? ZERO)[resource],
+                above: attempt.held && attempt.bound ? attempt.bound[resource] - attempt.held[resource] : 0,
                 used: rule.kind === 'concurrency' ? 0 : (attempt.used ?? ZERO)[resource],
               }),
         }));

@@ -1,7 +1,8 @@
 import type { ReasonCode, RefusalCode } from '#contracts/problem';
-import { formatAmount } from '../amounts.js';
+import { amountOf, formatAmount, max } from '../amounts.js';
 import { type Check, fits, isTooLarge } from './check.js';
 import { levelOf, type Reading, refuses, stepsPassed } from './reading.js';
+import type { Admitted } from '../operation/operation.js';
 import type { Step } from '../policy/rule.js';
 import { periodsOf } from './window.js';
 
@@ -51,10 +52,18 @@ function waitOf(reading: Reading, nowMs: number): number | undefined {
   return undefined;
 }
 
-function refusalBy(reading: Reading, nowMs: number, metered: boolean): Refusal {
+/** Whether a metered call would fit if nothing were held, not even a hold that it replaces. */
+export function isOnlyHeld({ check, used }: Reading, admitted: Admitted | undefined): boolean {
+  const { kind, counts } = check.rule.shape;
+  if (!admitted?.bound || kind !== 'total') return false;
+  const replaced = amountOf(check.likely ? admitted.estimate : admitted.bound, counts) - check.amount;
+  return fits(check, used + max(0n, replaced));
+}
+
+function refusalBy(reading: Reading, nowMs: number, admitted: Admitted | undefined): Refusal {
   const { check } = reading;
   const { rule, amount } = check;
-  if (metered && rule.shape.kind === 'total' && fits(check, reading.used)) {
+  if (isOnlyHeld(reading, admitted)) {
     const detail = `Other calls hold the room that this one needs under the rule "${rule.id}".`;
     return { code: 'room_held', detail, ruleId: rule.id, reading, retryAfterMs: HELD_RETRY_MS };
   }
@@ -83,12 +92,12 @@ function rank({ step, code, retryAfterMs }: Refusal): number {
   return code === 'too_large' ? Number.MAX_VALUE : (retryAfterMs ?? Number.MAX_SAFE_INTEGER);
 }
 
-/** Of the limits that refuse, the one that lasts longest. A `metered` call is told when its room is held, not spent. */
-export function longestRefusal(readings: readonly Reading[], nowMs: number, metered = false): Refusal | undefined {
+/** Of the limits that refuse, the one that lasts longest. A metered call is told when its room is held, not spent. */
+export function longestRefusal(readings: readonly Reading[], nowMs: number, admitted?: Admitted): Refusal | undefined {
   let longest: Refusal | undefined;
   for (const reading of readings) {
     if (!refuses(reading)) continue;
-    const refusal = refusalBy(reading, nowMs, metered);
+    const refusal = refusalBy(reading, nowMs, admitted);
     if (!longest || rank(refusal) > rank(longest)) longest = refusal;
   }
   return longest;

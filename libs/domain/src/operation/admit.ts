@@ -153,7 +153,7 @@ export function admit(
   const calls = !options.envelope && !options.settles;
   const refusal =
     haltRefusal(draft, quote) ??
-    drawOnAncestors(draft) ??
+    drawOnAncestors(draft, 'was' in admitted ? admitted.was?.bound : undefined) ??
     (calls ? spentEnvelope(draft, (resource) => isUnknown(quote, resource)) : undefined);
   if (refusal) return refusal;
   if (quote.unpriced && draft.ancestors.some(({ reserved }) => reserved.estimate.cost !== undefined))

@@ -1,5 +1,6 @@
 import type { EventData } from '#contracts/events';
 import { Fault, invalid } from '#contracts/problem';
+import type { Usage } from '#contracts/usage';
 import { admit, type PendingAdmission, readmit } from './admit.js';
 import { NOTHING } from '../amounts.js';
 import { askedBound } from './bound.js';
@@ -13,6 +14,9 @@ import { heldBound, overlay, quote } from './quote.js';
 import type { Refusal } from '../limits/refusal.js';
 
 const MAX_ATTEMPTS = 100;
+
+/** A reservation's output may be only the likely amount, which is no limit. */
+const inputOf = ({ output_tokens: _, ...rest }: Usage): Usage => rest;
 
 export function attempt(draft: Draft, command: CommandOf<'attempt'>): PendingAdmission | Refusal {
   const { body, caller, tenantId } = command;
@@ -37,7 +41,9 @@ export function attempt(draft: Draft, command: CommandOf<'attempt'>): PendingAdm
   const defaulted = !body.estimate && reserved.obligations !== undefined;
   const estimate = body.estimate ?? estimateAsGiven(reserved);
   const degradable = body.degradable ?? reserved.degradable ?? false;
-  const bounded = askedBound(body) ?? (body.estimate ? undefined : reserved.asked);
+  const bounded =
+    askedBound({ ...body, estimate: body.estimate ?? inputOf(estimate) }) ??
+    (body.estimate ? undefined : reserved.asked);
   const metering = bounded && { asked: bounded, degradable, freed: (existing && holdOf(existing)) ?? NOTHING };
   const quoted = quote(draft, { named, estimate, requires: reserved.requires, dispatches: true, defaulted, metering });
   if ('code' in quoted) return quoted;

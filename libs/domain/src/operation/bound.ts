@@ -71,6 +71,13 @@ function filling(seen: Usage, full: Usage, free: Amounts): Usage {
   return { ...seen, input_tokens: Number(input), ...(full.cost && { cost: formatMoney(within('cost')) }) };
 }
 
+/** Output may be free or have no known price, but a model that has a price for its input alone has none. */
+function hasOutput({ situation: { control, nowMs } }: Draft, { asked, options, price }: MeteredCall): boolean {
+  if (options.some((each) => control.prices.chargesForOutput(each, nowMs))) return true;
+  const isPriced = (resource: string): boolean => price({ [resource]: 1 }).cost !== undefined;
+  return asked.bound.input_tokens !== undefined && (isPriced('output_tokens') || !isPriced('input_tokens'));
+}
+
 /**
  * Works out what a call holds, and whether its output must be capped. Until the totals have been read, `room` is undefined
  * and the worst case is asked for.
@@ -99,9 +106,7 @@ export function boundOf(draft: Draft, call: MeteredCall, room: Room | undefined)
   };
 
   const stated = given.output_tokens === undefined ? undefined : Math.ceil(Number(given.output_tokens) / answers);
-  const hasOutput =
-    given.input_tokens !== undefined || options.some((each) => control.prices.chargesForOutput(each, nowMs));
-  if (stated === undefined ? !hasOutput : !call.degradable) return holding(given);
+  if (stated === undefined ? !hasOutput(draft, call) : !call.degradable) return holding(given);
 
   const policyCap = stated === undefined ? draft.tenant.outputCap : undefined;
   const uncapped = stated ?? most('maxOutputTokens');
@@ -109,11 +114,25 @@ export function boundOf(draft: Draft, call: MeteredCall, room: Room | undefined)
   if (policyCap === undefined && fitsIn(ceilings, worst) && fitsIn(free, worst, SPARE_FACTOR))
     return { usage: worst, cap: undefined, factor: room ? 1n : SPARE_FACTOR };
 
-  const allowed = largest(1, Math.min(policyCap ?? USUAL_CAP, uncapped), (each) =>
-    fitsIn(ceilings, price(withOutput(each))),
-  );
+  // Servers refuse a limit that does not fit the context window. An input that seems to fill it is an overestimate.
+  const windowLeft = most('contextWindow') - Number(given.input_tokens ?? 0);
+  const highest = Math.min(policyCap ?? USUAL_CAP, uncapped, windowLeft < LEAST_CAP ? Infinity : windowLeft);
+  const allowed = largest(1, highest, (each) => fitsIn(ceilings, price(withOutput(each))));
   const cap = largest(Math.min(LEAST_CAP, allowed), allowed, (each) => fitsIn(unspent, price(withOutput(each))));
   return cap === stated ? holding(given) : holding(withOutput(cap), cap);
+}
+
+/** Fills in what an estimate leaves out: the input that was seen, and the usual output. No estimate is above its bound. */
+export function likelyCounts(draft: Draft, estimate: Usage, call: MeteredCall, { usage: bound }: Bound): Usage {
+  const { bound: given, answers = 1 } = call.asked;
+  const counts = given.input_tokens === undefined ? estimate : { input_tokens: given.input_tokens, ...estimate };
+  const likely = Number(estimate.output_tokens ?? draft.tenant.defaultOutputTokens * answers);
+  const withOutput = (output: number): Usage => ({ ...counts, output_tokens: output });
+  if (bound.output_tokens !== undefined) return withOutput(Math.min(likely, Number(bound.output_tokens)));
+  if (given.cost === undefined || estimate.cost !== undefined || !hasOutput(draft, call)) return counts;
+  const isWithin = (output: number): boolean =>
+    amountOf(call.price(withOutput(output)), 'cost') <= amountOf(given, 'cost');
+  return withOutput(largest(0, likely, isWithin));
 }
 
 /** The bound that a request asks for, raised to its estimate. */

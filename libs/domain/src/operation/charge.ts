@@ -3,7 +3,7 @@ import type { Outcome, SettleBody } from '#contracts/commands';
 import type { Charge, EventData, Standing } from '#contracts/events';
 import { Fault, invalid } from '#contracts/problem';
 import { TOKEN_RESOURCES, type Usage } from '#contracts/usage';
-import { amountOf, isZero, zeroed } from '../amounts.js';
+import { amountOf, combine, isZero, max, zeroed } from '../amounts.js';
 import { pinned } from '../policy/caller.js';
 import { lacksTokenPrice } from '../spend/spend-lines.js';
 import type { CommandOf } from './command.js';
@@ -101,13 +101,18 @@ function atLeastSoFar(
   return amountOf(known.usage, measure) > amountOf(assumed.usage, measure) ? known : assumed;
 }
 
-/** The tokens of the estimate, and its given cost, if the report tells of neither tokens nor cost. Unknown is not zero. */
-function unreportedTokens({ usage, provider_usage }: Report, { estimate, priced }: Admitted): Usage | undefined {
+/** The tokens of the estimate or those used so far, and its given cost, if the report tells of neither tokens nor cost. Unknown is not zero. */
+function unreportedTokens(
+  { usage, provider_usage }: Report,
+  { estimate: given, priced }: Admitted,
+  soFar?: Usage,
+): Usage | undefined {
   if (!usage || provider_usage || usage.cost !== undefined) return undefined;
   for (const resource in usage) if (TOKEN_RESOURCES.has(resource)) return undefined;
+  const estimate = soFar ? combine(given, soFar, max) : given;
   const tokens = Object.entries(estimate).filter(([resource, count]) => TOKEN_RESOURCES.has(resource) && count !== 0);
   if (tokens.length === 0) return undefined;
-  return { ...Object.fromEntries(tokens), ...(!priced && estimate.cost !== undefined && { cost: estimate.cost }) };
+  return { ...Object.fromEntries(tokens), ...(!priced && given.cost !== undefined && { cost: estimate.cost }) };
 }
 
 function chargeFor(
@@ -135,7 +140,7 @@ function chargeFor(
       attributes,
     ];
   }
-  const assumed = own && outcome !== 'declined' ? unreportedTokens(report, own) : undefined;
+  const assumed = own && outcome !== 'declined' ? unreportedTokens(report, own, attempt?.usedSoFar) : undefined;
   const whole = assumed ? { ...report, usage: { ...assumed, ...report.usage } } : report;
   const { priced, attributes } = measure(draft, whole, named, timeMs);
   const heldCost: Usage['cost'] = admitted.estimate.cost;

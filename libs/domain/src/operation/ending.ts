@@ -78,8 +78,14 @@ export function release(draft: Draft, command: CommandOf<'release'>): 'repeat' |
   const fingerprint = fingerprintOf(command);
   if (operation.fingerprints.includes(fingerprint)) return 'repeat';
   if (operation.status === 'settled' || operation.status === 'released') throw ended(operation);
-  const freed = operation.attempts.filter(({ held, charge }) => held ?? charge?.lapsed);
-  draft.emit({ type: 'Released', data: { reason: command.body.reason, ...endingOf(operation, fingerprint, freed) } });
+  // An attempt that has told of usage was sent, whatever a release says.
+  for (const { id, held, usedSoFar } of operation.attempts)
+    if (held && usedSoFar) chargeAttempt(draft, id, { outcome: 'interrupted' });
+  const freed = draft.operation.attempts.filter(
+    (attempt) => !attempt.usedSoFar && (attempt.held ?? attempt.charge?.lapsed),
+  );
+  const data = { reason: command.body.reason, ...endingOf(draft.operation, fingerprint, freed) };
+  draft.emit({ type: 'Released', data });
   return 'done';
 }
 

@@ -51,8 +51,8 @@ function exhausted({ operationId, reserved, drawn }: Operation, resource: string
 const leftIn = ({ reserved, drawn }: Operation, resource: string): bigint =>
   amountOf(reserved.estimate, resource) - amountOf(drawn, resource);
 
-/** A `metered` change that would fit but for other children's bounds can wait for them. */
-function overdraft(envelope: Operation, change: Usage, metered: boolean): Refusal | undefined {
+/** A change of bounds that would fit but for other children's bounds can wait for them. */
+function overdraft(envelope: Operation, change: Usage, othersBounds: Usage | undefined): Refusal | undefined {
   const shortOf = (returned: Usage): string | undefined =>
     Object.keys(envelope.reserved.estimate).find(
       (resource) => amountOf(change, resource) > max(0n, leftIn(envelope, resource) + amountOf(returned, resource)),
@@ -60,7 +60,7 @@ function overdraft(envelope: Operation, change: Usage, metered: boolean): Refusa
   const resource = shortOf(NOTHING);
   if (resource === undefined) return undefined;
   const refusal = exhausted(envelope, resource, amountOf(change, resource));
-  if (!metered || shortOf(envelope.bounds) !== undefined) return refusal;
+  if (!othersBounds || shortOf(othersBounds) !== undefined) return refusal;
   const { operationId: envelopeId } = envelope;
   const detail = `Other calls hold the room that this one needs in the envelope "${envelopeId}".`;
   return { ...refusal, code: 'room_held', detail, envelopeId, retryAfterMs: HELD_RETRY_MS };
@@ -81,8 +81,9 @@ export function spentEnvelope({ ancestors }: Draft, isUnknown: (resource: string
  * Carries a change in what the operation draws up through its envelopes. Each writes it in its own stream and gives up
  * that much of its hold, so nothing is held twice, and the stream's version orders children against each other and against
  * the envelope's ending. Returns the first allowance that the change overdraws, which refuses an admission but no charge.
+ * `replaced` is the bound that an admission gives up.
  */
-export function drawOnAncestors(draft: Draft): Refusal | undefined {
+export function drawOnAncestors(draft: Draft, replaced = NOTHING): Refusal | undefined {
   let refusal: Refusal | undefined;
   let [before, after] = [draft.lastDrawn, draft.stream as Stream];
   draft.lastDrawn = after;
@@ -90,7 +91,7 @@ export function drawOnAncestors(draft: Draft): Refusal | undefined {
     const change = followed(subtract(drawOf(after), drawOf(before)), draft.ancestors.slice(index));
     const boundsChange = followed(subtract(boundsOf(after), boundsOf(before)), draft.ancestors.slice(index));
     if (isZero(change) && isZero(boundsChange)) break;
-    refusal ??= overdraft(envelope, change, !isZero(boundsChange));
+    refusal ??= overdraft(envelope, change, isZero(boundsChange) ? undefined : subtract(envelope.bounds, replaced));
     const bounds = add(envelope.bounds, boundsChange);
     const drawn = add(envelope.drawn, change);
     after = draft.emitOnAncestor(index, {

@@ -1,8 +1,8 @@
 import type { Attributes } from '#contracts/attributes';
 import { formatMoney } from '#contracts/money';
 import type { Usage } from '#contracts/usage';
-import { combine, max, min } from '../amounts.js';
-import { type Bound, boundOf, ceilingsOf, type MeteredCall } from './bound.js';
+import { combine, max } from '../amounts.js';
+import { type Bound, boundOf, ceilingsOf, likelyCounts, type MeteredCall } from './bound.js';
 import type { Draft } from './draft.js';
 import type { Refusal } from '../limits/refusal.js';
 import type { Prices } from '../policy/prices.js';
@@ -104,13 +104,6 @@ function defaultCap(
     draft.tenant.defaultOutputTokens,
     Number(ceilingsOf(draft, attributes).get('output_tokens') ?? Infinity),
   );
-}
-
-/** A metered call's likely output is what it estimates, or else the usual default. No estimate is above its bound. */
-function likelyCounts({ tenant }: Draft, estimate: Usage, { asked }: MeteredCall, { usage: bound }: Bound): Usage {
-  if (bound.output_tokens === undefined) return estimate;
-  const likely = estimate.output_tokens ?? tenant.defaultOutputTokens * (asked.answers ?? 1);
-  return { ...estimate, output_tokens: Number(min(BigInt(likely), BigInt(bound.output_tokens))) };
 }
 
 /** Resolves the model, bounds the output, and prices the estimate. */

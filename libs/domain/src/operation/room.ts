@@ -15,15 +15,16 @@ export interface Room {
 const lowest = (a: Amounts, b: Amounts): Map<string, bigint> =>
   new Map([...a, ...b].map(([resource, amount]) => [resource, min(amount, a.get(resource) ?? amount)]));
 
-/** The room that the checks of this bound found. What an envelope or an earlier hold covers of the bound counts as room. */
+/** The room that the checks of this bound found. What an envelope or an earlier hold covers of the bound is free room. */
 export function roomIn(readings: readonly Reading[], bound: Usage): Room {
   const [unspent, free] = [new Map<string, bigint>(), new Map<string, bigint>()];
   for (const { check, used, held, unchecked } of readings) {
     const { kind, counts } = check.rule.shape;
     if (kind !== 'total' || check.likely || !check.stop || unchecked || amountOf(bound, counts) === 0n) continue;
-    const left = check.capacity - used + amountOf(bound, counts) - check.amount;
+    const left = check.capacity - used;
+    const unheld = left - held + amountOf(bound, counts) - check.amount;
     unspent.set(counts, min(left, unspent.get(counts) ?? left));
-    free.set(counts, min(left - held, free.get(counts) ?? left - held));
+    free.set(counts, min(unheld, free.get(counts) ?? unheld));
   }
   return { unspent, free };
 }

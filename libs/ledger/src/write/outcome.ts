@@ -74,13 +74,13 @@ const refusesBound = (reading: Reading): boolean =>
 function afterAdmission({ entry, readings, position }: Appended): Next {
   const { job, plan, writes } = entry;
   const { admission, repeat } = plan;
-  const metered = admission?.admitted.bound !== undefined;
   const refusal =
-    entry.refusal ?? (writes || repeat ? undefined : longestRefusal(readings, plan.situation.nowMs, metered));
+    entry.refusal ??
+    (writes || repeat ? undefined : longestRefusal(readings, plan.situation.nowMs, admission?.admitted));
   if (refusal) {
     const room = readings.some(refusesBound) ? admission?.roomToRetry?.(readings) : undefined;
     if (room) return retry(job, 'resized', { room });
-    const degrading = degradeFurther(entry.refusal ? undefined : admission, readings, job.degrading);
+    const degrading = degradeFurther(entry.refusal ? undefined : admission, readings, refusal, job.degrading);
     return degrading ? retry(job, 'degraded', { degrading, room: undefined }) : { kind: 'refuse', refusal };
   }
   if (!admission || !(writes || repeat || isDryRun(plan.command))) return retry(job, 'fits_now');
