@@ -1,4 +1,5 @@
 import ms from 'ms';
+import { LRUCache } from 'lru-cache';
 import { IANAZone } from 'luxon';
 import { z } from 'zod';
 import { match } from './attributes.js';
@@ -23,9 +24,12 @@ function isDuration(value: string, minMs: number, maxMs: number): boolean {
 const duration = (minMs: number, maxMs: number): z.ZodString =>
   z.string().refine((value) => isDuration(value, minMs, maxMs), `must be a duration from ${ms(minMs)} to ${ms(maxMs)}`);
 
+/** Asking Intl is slow, and luxon's own cache would keep every name that a caller makes up. */
+const zones = new LRUCache<string, boolean>({ max: 1000, memoMethod: (zone) => IANAZone.isValidZone(zone) });
+
 export const timezone = z
   .string()
-  .refine((zone) => IANAZone.create(zone).isValid, 'must be an IANA time zone, such as Europe/Paris');
+  .refine((zone) => zones.memo(zone), 'must be an IANA time zone, such as Europe/Paris');
 
 export const CALENDAR_UNITS = ['hour', 'day', 'week', 'month'] as const;
 const PERIODS: readonly string[] = [...CALENDAR_UNITS, 'lifetime', 'capacity'];

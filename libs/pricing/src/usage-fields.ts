@@ -118,7 +118,8 @@ const PATTERN = new RegExp(`^(?:${FIELDS.map(([, ...paths]) => `(${paths.join('|
 
 export const snakeCase = (path: string): string => path.replace(/(?<=[a-z\d])[A-Z]/g, '_$&').toLowerCase();
 
-const slots = new LRUCache<string, Slot>({ max: 2000 });
+/** Callers choose the paths, so the cache is bounded by their length. */
+const slots = new LRUCache<string, Slot>({ maxSize: 100_000, sizeCalculation: (_slot, path) => path.length });
 
 /** The slot of a field, given its path within the usage object. Undefined for a field that is not known. */
 export function slotOf(path: string): Slot | undefined {

@@ -77,7 +77,7 @@ export function compileWindow(spelling: string, zone: string, anchorDay = 1): Wi
     return { rollingMs, periodAt: (timeMs) => fixedPeriod(timeMs, bucketMs) };
   }
   if (spelling !== 'hour' && spelling !== 'day' && spelling !== 'week' && spelling !== 'month') return UNENDING;
-  const name = `${spelling} ${zone} ${anchorDay}`;
+  const name = `${spelling} ${zone.toLowerCase()} ${anchorDay}`;
   const known = calendars.get(name);
   if (known) return known;
   const rules = zoneNamed(zone);

@@ -17,5 +17,6 @@ class BundledZone extends IANAZone {
 
 export function zoneNamed(name: string): Zone {
   const rules = name === 'UTC' ? null : moment.tz.zone(name);
-  return rules ? new BundledZone(rules) : Info.normalizeZone(name);
+  // Luxon keeps a zone for each spelling that it is given.
+  return rules ? new BundledZone(rules) : Info.normalizeZone(name.toLowerCase());
 }
