@@ -44,6 +44,26 @@ test("a batch takes few of one tenant's large commands, and another's large and 
   expect(batches.findLastIndex((tenants) => tenants.includes('quiet'))).toBeLessThan(3);
 });
 
+test("beside a flood, another tenant's commands have batches of their own", async () => {
+  const batches = await batchesOf(node, () =>
+    Promise.all([...many(1000, (index) => reserve(node, 'loud', `flood-${index}`)), reserve(node, 'quiet', 'beside')]),
+  );
+  expect(batches.flat()).toHaveLength(1001);
+  expect(batches).toContainEqual(['quiet']);
+});
+
+test('a flood that delays a quiet tenant goes on in small batches', async () => {
+  const own = await node.another();
+  const flood = (name) => many(600, (index) => reserve(own, 'loud', `${name}-${index}`));
+  const largestOf = async (job) => Math.max(...(await batchesOf(own, job)).map(({ length }) => length));
+  expect(await largestOf(() => Promise.all(flood('alone')))).toBe(250);
+  const together = [...flood('delaying'), reserve(own, 'quiet', 'delayed')];
+  for (const untilMs = performance.now() + 50; performance.now() < untilMs;);
+  await Promise.all(together);
+  expect(await largestOf(() => Promise.all(flood('after')))).toBe(48);
+  await own.close();
+});
+
 test('large commands fill only their own share of the queue, and sooner than small ones', async () => {
   const small = await node.another({ queueLimits: { admissions: 200, reports: 200 } });
   const flood = (tenant) =>

@@ -1,7 +1,12 @@
+import { setImmediate as nextPass, setTimeout as sleep } from 'node:timers/promises';
 import * as fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { IANAZone } from 'luxon';
+import { expect, test, vi } from 'vitest';
+import { timezone } from '#contracts/policy';
+import { compileWindow } from '#domain/limits/window';
 import { fairLevel, Lines, Shares } from '#domain/shares';
 import { EventLoop } from '#ledger/scheduling/event-loop';
+import { Headroom } from '#ledger/scheduling/headroom';
 
 test('parties that take all they can get a half, a quarter, an eighth', () => {
   const shares = new Shares(800);
@@ -67,4 +72,34 @@ test('long work lets the event loop turn', async () => {
   });
   expect(results).toEqual([...Array(20).keys()]);
   expect(await seen).toBeLessThanOrEqual(2);
+});
+
+test('headroom is kept while a connection arrives in every pass, and not for one that comes alone', async () => {
+  const headroom = new Headroom();
+  headroom.noteConnection();
+  await sleep(120);
+  for (let pass = 0; pass < 3; pass++) await nextPass();
+  headroom.noteConnection();
+  expect(headroom.kept).toBe(false);
+  for (const untilMs = performance.now() + 120; performance.now() < untilMs; await nextPass())
+    headroom.noteConnection();
+  headroom.noteConnection();
+  expect(headroom.kept).toBe(true);
+});
+
+test('with headroom kept, busy time is owed as rest, up to a bound', async () => {
+  await nextPass();
+  const headroom = new Headroom();
+  for (const untilMs = performance.now() + 80; performance.now() < untilMs;);
+  expect(headroom.restMs()).toBe(0);
+  headroom.keep();
+  expect(headroom.restMs()).toBe(60);
+  await expect.poll(() => headroom.restMs()).toBe(0);
+});
+
+test('names that a caller makes up for time zones are not kept', () => {
+  const kept = vi.spyOn(IANAZone, 'create');
+  expect(['eUROPE/paris', 'No/Where'].map((name) => timezone.safeParse(name).success)).toEqual([true, false]);
+  expect(compileWindow('day', 'eUROPE/paris')).toBe(compileWindow('day', 'Europe/Paris'));
+  expect(kept).not.toHaveBeenCalled();
 });

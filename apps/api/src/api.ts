@@ -45,5 +45,6 @@ export function startApi(ledger: Ledger, { host, port, statusOnly, stallMs }: Ap
   };
   const features = statusOnly ? [] : [...FEATURES, PagesModule.register(specs)];
   const imports = [LedgerModule.register(ledger), ...features];
-  return listen({ module: ApiModule, imports }, { host, port, logger: ledger.logger, onRoute });
+  const onConnection = (): void => ledger.loop.headroom.noteConnection();
+  return listen({ module: ApiModule, imports }, { host, port, logger: ledger.logger, onRoute, onConnection });
 }

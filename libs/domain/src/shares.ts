@@ -15,12 +15,13 @@ export class Shares {
     return this.capacity - this.total - amount >= (own === undefined ? 0 : own + amount);
   }
 
-  /** A negative amount is given back. */
-  add(party: string, amount: number): void {
+  /** A negative amount is given back. Gives what the party then holds. */
+  add(party: string, amount: number): number {
     this.total += amount;
     const own = (this.held.get(party) ?? 0) + amount;
     if (own > 0) this.held.set(party, own);
     else this.held.delete(party);
+    return own;
   }
 }
 

@@ -26,6 +26,7 @@ import { SpendService } from './spend/spend.js';
 import type { Signals } from './signals.js';
 import { RedisSync } from './redis-sync/redis-sync.js';
 import { LANES } from './scheduling/batcher.js';
+import { Scheduler } from './scheduling/scheduler.js';
 import { Writer } from './write/writer.js';
 
 export interface LedgerSettings {
@@ -84,7 +85,7 @@ export class Ledger {
     this.redis = new RedisSync(this.counters, this.clock);
     const inTurns = (tenantId: string): Queryable => this.reads.inTurns(tenantId, quickReads);
     const parts = { log: this.log, database: pool(LANES), inTurns, redis: this.redis, signals: this.signals };
-    this.writer = new Writer(parts, queueLimits, logger);
+    this.writer = new Writer(parts, new Scheduler(queueLimits, this.loop.headroom), logger);
     this.commands = new CommandService(this.writer, this.log, this.reads);
     this.keyUses = new KeyUses(this.database, this.clock, logger);
     this.keys = new KeyService(this.log, this.keyUses);

@@ -27,7 +27,12 @@ export async function bodyInTurns(
   { request }: FastifyReply,
   pieces: Iterable<string>,
 ): Promise<Buffer> {
-  return Buffer.concat(await loop.map(partyOf(request as Call), pieces, (piece) => Buffer.from(piece)));
+  const party = partyOf(request as Call);
+  const parts = await loop.map(party, pieces, (piece) => Buffer.from(piece));
+  const body = Buffer.allocUnsafe(parts.reduce((bytes, { length }) => bytes + length, 0));
+  let at = 0;
+  await loop.map(party, parts, (part) => (at += part.copy(body, at)));
+  return body;
 }
 
 /** The same for an object with at least one field. Its lists, which may be any iterables, are written an item at a time. */

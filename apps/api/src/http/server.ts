@@ -20,6 +20,7 @@ export interface HttpSettings {
   readonly port: number;
   readonly logger: Logger;
   readonly onRoute?: (route: RouteOptions, spec: EndpointSpec) => void;
+  readonly onConnection?: () => void;
 }
 
 const BODY_LIMIT = 4 << 20;
@@ -54,7 +55,7 @@ async function close(app: NestFastifyApplication): Promise<void> {
 /** Serves a Nest module on Fastify. Handlers get the body as bytes, and errors become problem documents. */
 export async function listen(
   module: DynamicModule,
-  { host, port, logger, onRoute }: HttpSettings,
+  { host, port, logger, onRoute, onConnection }: HttpSettings,
 ): Promise<HttpServer> {
   tuneEngine();
   const problems = new Problems(logger);
@@ -68,6 +69,7 @@ export async function listen(
     frameworkErrors: (error: Error, _request: unknown, reply: FastifyReply) => problems.send(reply, error),
   });
   const fastify = adapter.getInstance();
+  if (onConnection) fastify.server.on('connection', onConnection);
   fastify.decorateRequest('caller', null);
   fastify.removeAllContentTypeParsers();
   fastify.addContentTypeParser(['application/json'], { parseAs: 'buffer' }, (_request, body, done) => done(null, body));

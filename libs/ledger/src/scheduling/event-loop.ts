@@ -1,6 +1,7 @@
 import { setImmediate as nextPass, setTimeout as sleep } from 'node:timers/promises';
 import { Fault } from '#contracts/problem';
 import { Lines, Shares } from '#domain/shares';
+import { Headroom } from './headroom.js';
 
 /** How long the work that had to wait may run in one pass of the event loop. A reserve needs about five passes. */
 const SLICE_MS = 2;
@@ -37,6 +38,7 @@ function* mapping<Item, Result>(items: Iterable<Item>, mapped: (item: Item) => R
 
 /** Shares the event loop. Small requests run at once. Large or many ones run a slice at a time, parties taking turns. */
 export class EventLoop {
+  readonly headroom = new Headroom();
   private readonly bytesThisPass = new Map<string, number>();
   private readonly lines = new Lines<Waiter>();
   private readonly waiting = new Shares(WAITING_ROOM);
@@ -108,8 +110,12 @@ export class EventLoop {
     waiter.resume();
     await microtasksDone();
     const tookMs = performance.now() - startMs;
-    if (tookMs < LONG_MS || !this.shared) return;
+    const restMs = Math.max(
+      tookMs >= LONG_MS && this.shared ? tookMs * REST_FACTOR : 0,
+      tookMs >= SLICE_MS / 2 ? this.headroom.restMs() : 0,
+    );
+    if (restMs === 0) return;
     this.resting.add(party);
-    setTimeout(() => this.resting.delete(party), tookMs * REST_FACTOR);
+    setTimeout(() => this.resting.delete(party), restMs);
   }
 }

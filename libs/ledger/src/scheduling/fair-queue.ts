@@ -30,16 +30,35 @@ export function batchRoom(): (size: number) => boolean {
 
 const placesOf = ({ size }: Request): number => Math.ceil(size / PLACE_SIZE);
 
+/** A tenant is busy once it has more than a few places, and floods the node once it has many. Either lasts until it has none. */
+const FEW_PLACES = 16;
+const MANY_PLACES = 128;
+
+/** The admissions, or the reports. */
+interface Kind<Job> {
+  readonly lines: Lines<Job>;
+  readonly places: Shares;
+  readonly busy: Set<string>;
+  readonly flooding: Set<string>;
+}
+
+const newKind = <Job>(places: number): Kind<Job> => ({
+  lines: new Lines(),
+  places: new Shares(places),
+  busy: new Set(),
+  flooding: new Set(),
+});
+
 /** Bounds the work that a node has accepted, and hands it out with the tenants taking turns. */
 export class FairQueue<Job extends Queued> {
-  private readonly admissions: { lines: Lines<Job>; places: Shares };
-  private readonly reports: { lines: Lines<Job>; places: Shares };
+  private readonly admissions: Kind<Job>;
+  private readonly reports: Kind<Job>;
   /** Requests accepted and not yet answered, wherever they are. */
   open = 0;
 
   constructor(limits: QueueLimits) {
-    this.admissions = { lines: new Lines(), places: new Shares(limits.admissions) };
-    this.reports = { lines: new Lines(), places: new Shares(limits.reports) };
+    this.admissions = newKind(limits.admissions);
+    this.reports = newKind(limits.reports);
   }
 
   /** Jobs ready for a batch. */
@@ -54,7 +73,13 @@ export class FairQueue<Job extends Queued> {
   /** Counts a request in (1) or out (-1). */
   count(request: Request, change: 1 | -1): void {
     this.open += change;
-    this.kindOf(request).places.add(request.command.tenantId, change * placesOf(request));
+    const { places, busy, flooding } = this.kindOf(request);
+    const { tenantId } = request.command;
+    const held = places.add(tenantId, change * placesOf(request));
+    if (held === 0 && busy.delete(tenantId)) flooding.delete(tenantId);
+    if (change < 0 || held <= FEW_PLACES) return;
+    busy.add(tenantId);
+    if (held > MANY_PLACES) flooding.add(tenantId);
   }
 
   push(job: Job, first = false): void {
@@ -69,11 +94,28 @@ export class FairQueue<Job extends Queued> {
     });
   }
 
+  /** Whether any tenant floods the node. */
+  get flooded(): boolean {
+    return this.admissions.flooding.size + this.reports.flooding.size > 0;
+  }
+
+  isBusy(tenantId: string): boolean {
+    return this.admissions.busy.has(tenantId) || this.reports.busy.has(tenantId);
+  }
+
+  /** Up to `limit` small jobs of each kind, of the tenants that do not flood the node. */
+  takeExpress(limit: number): Job[] {
+    const kinds = [this.reports, this.admissions];
+    const mayGo = ({ size }: Job, tenantId: string): boolean =>
+      size <= PLACE_SIZE && !kinds.some(({ flooding }) => flooding.has(tenantId));
+    return kinds.flatMap(({ lines }) => lines.take(limit, mayGo));
+  }
+
   takeAll(): Job[] {
     return [this.reports, this.admissions].flatMap(({ lines }) => lines.take(Infinity, () => true));
   }
 
-  private kindOf({ command }: Request): typeof this.reports {
+  private kindOf({ command }: Request): Kind<Job> {
     return isAdmission(command) ? this.admissions : this.reports;
   }
 }

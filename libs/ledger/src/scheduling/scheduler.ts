@@ -3,9 +3,13 @@ import type { Check } from '#domain/limits/check';
 import type { Refusal } from '#domain/limits/refusal';
 import { Batcher } from './batcher.js';
 import { FairQueue, type QueueLimits } from './fair-queue.js';
+import type { Headroom } from './headroom.js';
 import { OperationLocks } from './operation-locks.js';
 import { faultResult, type Queued, type Request, type Result } from './request.js';
 import { WaitingRoom } from './waiting-room.js';
+
+/** A quiet tenant's command that takes longer than this beside a flood makes the node keep headroom. */
+const SLOW_MS = 30;
 
 /** Keeps every accepted request that is not in a batch, and says whose turn it is. A job that it takes comes back in a batch. */
 export class Scheduler<Job extends Queued> {
@@ -19,9 +23,12 @@ export class Scheduler<Job extends Queued> {
   private readonly answers: [Request, Result][] = [];
   private drained: (() => void) | undefined;
 
-  constructor(limits: QueueLimits) {
+  constructor(
+    limits: QueueLimits,
+    private readonly headroom: Headroom,
+  ) {
     this.queue = new FairQueue(limits);
-    this.batches = new Batcher(this.queue);
+    this.batches = new Batcher(this.queue, headroom);
   }
 
   /** How many requests are accepted and not yet answered, and how many of those wait for room under a limit. */
@@ -66,6 +73,7 @@ export class Scheduler<Job extends Queued> {
   }
 
   answer(request: Request, result: Result): void {
+    if (this.queue.flooded && this.wasDelayed(request)) this.headroom.keep();
     this.queue.count(request, -1);
     this.locks.release(request);
     this.waiting.leave(request);
@@ -87,6 +95,11 @@ export class Scheduler<Job extends Queued> {
   async drain(): Promise<void> {
     this.stopWaiting();
     if (this.queue.open > 0) await new Promise<void>((resolve) => (this.drained = resolve));
+  }
+
+  private wasDelayed(request: Request): boolean {
+    const isQuiet = !this.queue.isBusy(request.command.tenantId) && !this.waiting.has(request);
+    return isQuiet && performance.now() - request.arrivedMs > SLOW_MS;
   }
 
   private resume(job: Job): void {

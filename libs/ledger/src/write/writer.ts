@@ -5,10 +5,9 @@ import type { Refusal } from '#domain/limits/refusal';
 import { type Admission, type Command, isAdmission, isDryRun } from '#domain/operation/command';
 import { refused } from '#domain/operation/decision';
 import { expireGrants } from '../control/grants.js';
-import { LANES } from '../scheduling/batcher.js';
-import type { QueueLimits } from '../scheduling/fair-queue.js';
+import { EXPRESS_LANE, LANES } from '../scheduling/batcher.js';
 import { faultResult, type Request, type Result, streamKey } from '../scheduling/request.js';
-import { Scheduler } from '../scheduling/scheduler.js';
+import type { Scheduler } from '../scheduling/scheduler.js';
 import type { Appended } from './append.js';
 import { FollowUps } from './follow-ups.js';
 import { type Job, newJob, retryCount, type RetryReason } from './job.js';
@@ -20,7 +19,6 @@ const MAX_PAUSE_MS = 25;
 
 /** The way into the write path. It feeds batches to the pipeline, and answers or retries what comes out. */
 export class Writer {
-  readonly scheduler: Scheduler<Job>;
   private readonly pipeline: Pipeline;
   private readonly followUps: FollowUps;
   private latestBatch: Promise<unknown> = Promise.resolve();
@@ -28,13 +26,12 @@ export class Writer {
 
   constructor(
     private readonly parts: PipelineParts,
-    limits: QueueLimits,
+    readonly scheduler: Scheduler<Job>,
     private readonly logger: Logger,
   ) {
-    this.scheduler = new Scheduler(limits);
     this.pipeline = new Pipeline(parts, this.scheduler);
     this.followUps = new FollowUps(parts.log, (command) => this.submit(command));
-    for (let lane = 0; lane < LANES; lane++) void this.runLane(String(lane));
+    for (let lane = 0; lane < LANES; lane++) void this.runLane(lane);
   }
 
   /** The result comes only after any events are committed. It never rejects: whatever goes wrong is a result. */
@@ -57,15 +54,15 @@ export class Writer {
   }
 
   /** The one retry loop. A batch that must be retried by itself goes ahead of the queue. */
-  private async runLane(lane: string): Promise<never> {
+  private async runLane(lane: number): Promise<never> {
     const { batches } = this.scheduler;
     const ownBatches: Job[][] = [];
     for (;;) {
       const own = ownBatches.shift();
-      const jobs = own ?? (await batches.next());
-      const turn = own ? undefined : batches.waitForPreviousBatch(this.latestBatch);
-      const pass = this.pipeline.run(lane, jobs, turn).then(this.dispatch);
-      this.latestBatch = pass;
+      const jobs = own ?? (await batches.next(lane));
+      const turn = own || lane === EXPRESS_LANE ? undefined : batches.waitForPreviousBatch(this.latestBatch);
+      const pass = this.pipeline.run(String(lane), jobs, turn).then(this.dispatch);
+      if (lane !== EXPRESS_LANE) this.latestBatch = pass;
       for (const [reason, again] of await pass) ownBatches.unshift(...this.retry(reason, again));
     }
   }
