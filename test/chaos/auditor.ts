@@ -1,6 +1,6 @@
 // The auditor takes every amount from what callers sent, and only the order of writes from the published log, which it
 // holds against what they were told. It imports nothing of Earmark's.
-import { CAPS } from './workload.js';
+import { CAPS, NEIGHBOURS } from './workload.js';
 
 export const CHECKS = {
   oversubscribed: 'Admissions past a cap',
@@ -11,6 +11,7 @@ export const CHECKS = {
   leaked: 'Balances wrong; holds or permits leaked',
   rollups: 'Spend reports unlike the log',
   kafka: 'Events missing or altered in Kafka',
+  isolation: 'Calls of the quiet tenant refused',
   conduct: 'Crashes, stalls and unexpected answers',
 };
 
@@ -47,7 +48,7 @@ export class Auditor {
   read({ position, type, tenant_id: tenant, operation_id: id, data }) {
     if (position !== ++this.head) this.report('order', `position ${position} follows ${this.head - 1}`);
     this.head = position;
-    if (id === null) return;
+    if (id === null || NEIGHBOURS.includes(tenant)) return;
     const operation = this.callers.operations[id];
     const at = this.progress[id];
     const steps = operation?.tenant === tenant ? operation.steps : [];

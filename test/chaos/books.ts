@@ -2,6 +2,7 @@
 import { spawn } from 'node:child_process';
 import { closeSync, createReadStream, openSync } from 'node:fs';
 import { join } from 'node:path';
+import { StringDecoder } from 'node:string_decoder';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { crc32 } from 'node:zlib';
 import { tether } from '#stack/processes';
@@ -107,10 +108,11 @@ async function auditTopic(auditor, path, digests) {
   let missing = auditor.head;
   let start = 0;
   let rest = '';
+  const decoder = new StringDecoder();
   await outstanding(async () => {
-    for await (const chunk of createReadStream(path, { start, encoding: 'latin1', highWaterMark: 1 << 20 })) {
+    for await (const chunk of createReadStream(path, { start, highWaterMark: 1 << 20 })) {
       start += chunk.length;
-      const lines = (rest + chunk).split('\n');
+      const lines = (rest + decoder.write(chunk)).split('\n');
       rest = lines.pop();
       for (const line of lines) {
         const { position, type, tenantid, subject, time, data } = JSON.parse(line);

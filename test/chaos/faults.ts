@@ -7,6 +7,8 @@ const LONG_MS = 3200;
 const LONG_ONE_IN = 8;
 /** At least this much between two faults, so that traffic meets each of them. */
 const SPACING_MS = 700;
+/** There is a lull after every so many faults, and after the last. */
+const LULL_EVERY = 6;
 
 async function pause(server, ms) {
   server.pause();
@@ -55,12 +57,27 @@ function faultsOn({ postgres, redis, kafka, proxies }, node, ms, deadline, timeU
   };
 }
 
+/** Begins once every node is ready again. Gives its start and its end. */
+async function lull({ nodes }, lullMs, deadline, isOver = () => true) {
+  const isReady = (node) =>
+    node.get('/readyz').then(
+      ({ body }) => body.status === 'ready',
+      () => false,
+    );
+  while (!deadline.aborted && !(await Promise.all(nodes.map(isReady))).every(Boolean)) await sleep(100);
+  const startMs = Date.now();
+  await sleep(lullMs);
+  while (!isOver() && !deadline.aborted) await sleep(100);
+  return { startMs, endMs: Date.now() };
+}
+
 /**
- * Inflicts every kind in turn, in a shuffled order, each once `isDue` says so. Faults on different targets overlap.
- * Gives how many of each kind there were.
+ * Inflicts every kind in turn, in a shuffled order, spread evenly over the traffic's `progress`, from 0 to 1. Faults on
+ * different targets overlap. Gives how many of each kind there were, and the lulls between them.
  */
-export async function inflict(system, count, random, isDue, deadline) {
+export async function inflict(system, { count, lullMs, random, progress, deadline }) {
   const counts = {};
+  const lulls = [];
   const busy = new Map();
   const timeUp = once(deadline, 'abort');
   let deck = [];
@@ -70,11 +87,16 @@ export async function inflict(system, count, random, isDue, deadline) {
     if (deck.length === 0) deck = Object.keys(faults);
     const [kind] = deck.splice(random(deck.length), 1);
     const [target, run] = faults[kind];
-    while (!isDue(index) && !deadline.aborted) await sleep(10);
+    if (index > 0 && index % LULL_EVERY === 0) {
+      await Promise.all(busy.values());
+      lulls.push(await lull(system, lullMs, deadline));
+    }
+    while (progress() < (index + 0.5) / count && !deadline.aborted) await sleep(10);
     await Promise.all([busy.get(target), sleep(SPACING_MS)]);
     busy.set(target, run());
     counts[kind] = (counts[kind] ?? 0) + 1;
   }
   await Promise.all(busy.values());
-  return counts;
+  lulls.push(await lull(system, lullMs, deadline, () => progress() >= 1));
+  return { counts, lulls };
 }

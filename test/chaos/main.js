@@ -13,7 +13,9 @@ const options = new Command('npm run chaos --')
   .option('--operations <number>', 'at least this many', whole, 50_000)
   .option('--faults <number>', 'spread evenly over the operations', whole, 24)
   .option('--seconds <number>', 'the traffic stops after this long, and the run fails', whole, 1200)
+  .option('--lull <number>', 'the seconds without a fault that follow every sixth', whole, 10)
   .option('--no-guard', "take the guard out of the run's database, to see the auditor object")
+  .option('--no-neighbours', 'leave out the hostile tenant and the quiet one')
   .parse()
   .opts();
 

@@ -6,6 +6,7 @@ import { Auditor, CHECKS } from './auditor.js';
 import { auditBooks, recordTopic } from './books.js';
 import { Callers } from './callers.js';
 import { inflict } from './faults.js';
+import { startNeighbours } from './neighbours.js';
 import { POLICY, seeded } from './workload.js';
 
 /** Three nodes on servers of their own. The first is behind proxies on every side. */
@@ -37,28 +38,34 @@ async function removeGuard(databaseUrl) {
 }
 
 /** Traffic goes on until there have been both enough operations and enough faults, or the time is up. */
-export async function chaos({ seed, operations, faults, seconds, guard = true }) {
+export async function chaos({ seed, operations, faults, seconds, lull = 0, guard = true, neighbours = true }) {
   const system = await startSystem();
   const { nodes, proxies } = system;
   const topicPath = await recordTopic(system.kafka.brokers);
   await nodes[1].setPolicy(POLICY);
   const { key } = await nodes[1].withKey({ role: 'service' });
   if (!guard) await removeGuard(system.postgres.url);
+  // The first node is left out, since this thread runs its proxies.
+  const stopNeighbours = neighbours ? await startNeighbours(nodes.slice(1)) : undefined;
 
   const startedMs = performance.now();
   const deadline = AbortSignal.timeout(seconds * 1000);
   const callers = new Callers([proxies.http.url, nodes[1].url, nodes[2].url], key, seed, deadline);
-  const isDue = (index) => callers.operations.length >= ((index + 0.5) * operations) / faults;
+  const progress = () => callers.operations.length / operations;
   let inflicted;
   await Promise.all([
-    inflict(system, faults, seeded(~seed), isDue, deadline).then((counts) => (inflicted = counts)),
+    inflict(system, { count: faults, lullMs: lull * 1000, random: seeded(~seed), progress, deadline }).then(
+      (result) => (inflicted = result),
+    ),
     callers.run(() => !inflicted || callers.operations.length < operations),
   ]);
   const trafficMs = performance.now() - startedMs;
+  const { hostile, quiet } = (await stopNeighbours?.(inflicted.lulls)) ?? {};
 
   const auditor = new Auditor(callers);
   if (deadline.aborted) auditor.report('conduct', `the traffic was not done after ${seconds} s`);
-  for (const surprise of callers.surprises) auditor.report('conduct', surprise);
+  for (const surprise of [...callers.surprises, ...(hostile?.surprises ?? [])]) auditor.report('conduct', surprise);
+  for (const refusal of quiet?.refusals ?? []) auditor.report('isolation', refusal);
   for (const { crashes, log } of nodes) if (crashes > 0) auditor.report('conduct', `a node crashed:\n${log}`);
   // Without the guard some holds are bound to leak, so they are not waited for long.
   await auditBooks(auditor, nodes, topicPath, guard ? undefined : 1000);
@@ -69,7 +76,9 @@ export async function chaos({ seed, operations, faults, seconds, guard = true })
     refusals: callers.refusals.length,
     ...callers.counts,
     events: auditor.head,
-    faults: inflicted,
+    faults: inflicted.counts,
+    hostile,
+    quiet,
     violations: auditor.violations,
     examples: auditor.examples,
     trafficMs,
@@ -103,6 +112,22 @@ export function summary(run) {
         ['Faults', n(sum(run.faults))],
       ],
     ),
+    ...(run.quiet
+      ? [
+          table(
+            ['Neighbours', 'Figure'],
+            [
+              ["Hostile tenant's requests answered", n(run.hostile.requests)],
+              ['Megabytes in them', n(Math.round(run.hostile.megabytes))],
+              ["Quiet tenant's reserves in the lulls", n(run.quiet.reserves)],
+              [
+                'Their median, p99 and longest, ms',
+                [run.quiet.medianMs, run.quiet.p99Ms, run.quiet.longestMs].join(', '),
+              ],
+            ],
+          ),
+        ]
+      : []),
     table(
       ['Check', 'Violations'],
       Object.entries(CHECKS).map(([check, name]) => [name, n(run.violations[check])]),

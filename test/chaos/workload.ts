@@ -1,6 +1,8 @@
 // What callers do. Amounts are whole thousandths of a dollar, so that the auditor's sums are exact.
 
 export const TENANTS = ['strict', 'lenient'];
+/** Their events are checked only for their order and their way to Kafka. */
+export const NEIGHBOURS = ['hostile', 'quiet'];
 export const CAPS = { task: 500, workflow: 1700, permits: 6 };
 const USERS = 100;
 /** All callers draw on the same few tasks at a time, and then move on, so caps are being reached all through a run. */
@@ -20,7 +22,16 @@ const rules = (on_failure) =>
 
 export const POLICY = {
   platform: { rules: [{ id: 'all-requests', kind: 'rate', limit: 1e9, window: '1m' }] },
-  tenants: { strict: { rules: rules('deny') }, lenient: { rules: rules('ledger') } },
+  tenants: {
+    strict: { rules: rules('deny') },
+    lenient: { rules: rules('ledger') },
+    ...Object.fromEntries(
+      NEIGHBOURS.map((tenant) => [
+        tenant,
+        { rules: rules('deny').filter(({ id }) => id === 'total' || id === 'permits') },
+      ]),
+    ),
+  },
 };
 
 /** Gives whole numbers below a bound: a linear congruential generator, read from its high bits. */
