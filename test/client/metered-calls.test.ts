@@ -125,6 +125,33 @@ test('a background response that is cancelled, or outlasts the client, is an est
 });
 
 const million = { input_tokens: 1_000_000, output_tokens: 20 };
+const svg_usage = { model: 'gpt-5-mini', input_tokens: 0, output_tokens: 1_000_000, total_tokens: 1_000_000 };
+
+test.each([
+  [
+    '/v1/images/generations',
+    { model: 'gpt-image-1' },
+    { usage: { input_tokens: 0, output_tokens: 1000 }, svg_usage },
+    '2.04',
+  ],
+  [
+    RESPONSES,
+    { model: 'gpt-5' },
+    {
+      usage: million,
+      tools: [{ type: 'image_generation', model: 'gpt-image-1' }],
+      tool_usage: { image_gen: { input_tokens: 0, output_tokens: 1000 } },
+      output: [{ type: 'image_generation_call', result: 'secret', svg_usage }],
+    },
+    '3.2902',
+  ],
+])('the model that writes an SVG image for %s is charged too', async (path, request, answer, cost) => {
+  const { post, provider, booked } = await governedFetch();
+  provider.script.push(() => ({ answer }));
+  await read(post(path, request));
+  expect(await booked()).toMatchObject({ estimated: false, charged: { cost } });
+  expect(await booked()).not.toHaveProperty('unpriced');
+});
 
 test.each([
   [

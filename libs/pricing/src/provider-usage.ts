@@ -181,6 +181,17 @@ function addImageTool(readings: Reading[], objects: readonly Located[]): void {
   }
 }
 
+/** OpenAI has a text model write an SVG image, and gives its usage beside the image's. */
+function addDrawings(readings: Reading[], objects: readonly Located[]): void {
+  const items = objects.flatMap(({ fields: { output }, path }) =>
+    (Array.isArray(output) ? output.filter(isObject) : []).map((fields) => ({ fields, path: `${path}.output` })),
+  );
+  const drawings = within([...objects, ...items], 'svg_usage');
+  if (drawings.length > MAX_ITERATIONS)
+    throw fault(drawings.at(-1)!.path, `may be given at most ${MAX_ITERATIONS} times`);
+  for (const used of drawings) readings.push({ model: readText([used], 'model'), counts: tally(used).counts });
+}
+
 function limitUnknownCounts(readings: readonly Reading[]): void {
   const named = new Set<string>();
   const others = `${UNKNOWN_COUNT}others`;
@@ -260,6 +271,7 @@ export function readProviderUsage(body: Fields, beside: Usage): Report {
   for (const tools of within(objects, 'tool_usage')) raise(counts, tally(tools).counts);
   raise(counts, beside);
   addImageTool(readings, objects);
+  addDrawings(readings, objects);
   // An image that is billed by its tokens has no price of its own.
   if (total(readings, 'output_image_tokens') > 0) delete counts.generated_images;
   limitUnknownCounts(readings);
