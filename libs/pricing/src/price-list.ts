@@ -1,7 +1,7 @@
 import { isStandard } from '#contracts/standard-serving';
 import type { Attributes } from '#contracts/attributes';
 import type { Line } from '#contracts/events';
-import { isBilled } from '#contracts/hosted-tools';
+import { isBilled, UNKNOWN_COUNT } from '#contracts/hosted-tools';
 import { formatMoney, parseMoney } from '#contracts/money';
 import type { SharedPolicy } from '#contracts/policy';
 import { type Serving, SERVING_NAMES } from '#contracts/price';
@@ -10,6 +10,7 @@ import { TOKEN_RESOURCES, type Usage } from '#contracts/usage';
 import type { Priced, Prices, PriceUpdate } from '#domain/policy/prices';
 import { stem, vendorOf } from './model-name.js';
 import { type PriceCard, PriceCards } from './price-cards.js';
+import { AUDIO_MODELS } from './provider-facts.js';
 import { type Reading, readProviderUsage } from './provider-usage.js';
 import { type CostSum, type Rate, SUBUNITS, sumCost, TOKEN_CLASSES } from './rate-table.js';
 
@@ -64,6 +65,15 @@ function chargeLine(line: Line, counts: Usage, usage: Usage, card: PriceCard): P
   if (lacking && !cost.unpriced) line.no_price_for = lacking;
   if (sum === undefined) return { usage, lines: [line], unpriced };
   return { usage: Object.assign({}, usage, { cost: formatMoney((sum + HALF) / SUBUNITS) }), lines: [line], unpriced };
+}
+
+/** Audio that the list has no rate for is not taken for text: it is kept as an unknown count too, which marks the charge. */
+function withUnpricedAudio(counts: Reading['counts'], { source, entry = '', tables }: PriceCard): Reading['counts'] {
+  if (source !== 'list' || !AUDIO_MODELS.test(entry)) return counts;
+  const lacking = ['input_audio_tokens', 'output_audio_tokens'].filter(
+    (name) => counts[name] && !tables[0]!.rates.has(name),
+  );
+  return { ...counts, ...Object.fromEntries(lacking.map((name) => [UNKNOWN_COUNT + name, counts[name]!])) };
 }
 
 function resourcesIn(counts: Reading['counts']): Usage {
@@ -156,7 +166,7 @@ export function createPrices(policy: Pick<SharedPolicy, 'prices' | 'discounts'>,
         model === answered ||
         [answered, call.model].some((name) => name && stem(name) === stem(model));
 
-      const parts = readings.map(({ model: named, counts }, index): Priced => {
+      const parts = readings.map(({ model: named, counts: read }, index): Priced => {
         const served = named ?? answered;
         // Work on another model, such as an advisor, is a line under that model's name.
         const model = isOwn(named) ? call.model : named;
@@ -166,6 +176,7 @@ export function createPrices(policy: Pick<SharedPolicy, 'prices' | 'discounts'>,
         const isOther = model && served && served !== model;
         if (isOther && (stem(served) !== stem(model) || card.entry !== cards.get(asked, timeMs).entry))
           line.served_model = served;
+        const counts = withUnpricedAudio(read, card);
         const usage = resourcesIn(counts);
         if (cost === undefined) return chargeLine(line, counts, usage, card);
         line.stated_cost = true;

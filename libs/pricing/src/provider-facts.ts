@@ -44,6 +44,9 @@ export const BILLED_QUANTITIES: readonly { entries: RegExp; resource: string; bi
 /** The list's entries whose output is an image, unless the usage says how much of it is. */
 export const IMAGE_MODELS = /^(?:chat)?gpt-image-/;
 
+/** The list's entries that bill audio far above text, whether or not the list has those rates. */
+export const AUDIO_MODELS = /^gpt-.*(?:audio|realtime)/;
+
 /** The most output of one answer, by the stem of the list's id for the model. */
 export const OUTPUT_LIMITS: readonly [RegExp, number][] = [
   [/^(?:gpt-4-turbo|claude-3-(?:haiku|sonnet|opus))$/, 4096],

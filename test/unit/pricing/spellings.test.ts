@@ -322,6 +322,12 @@ test.each([
   expect(charge(body, model)).toMatchObject({ lines: [{ no_price_for: [setting] }], unpriced: true });
 });
 
+test('audio is marked where the list has only the rates of text', () => {
+  const body = { ...THOUSAND, input_tokens_details: { audio_tokens: 1000 } };
+  expect(charge(body, 'gpt-4o-audio-preview').lines).toMatchObject([{ no_price_for: ['provider:input_audio_tokens'] }]);
+  expect(charge(body, 'gpt-audio')).toMatchObject({ usage: { cost: '0.032' }, unpriced: false });
+});
+
 test("Cohere's billed units are kept, though none of them is known", () => {
   expect(charge({ meta: { billed_units: { search_units: 2 } } }, 'rerank-v3.5')).toMatchObject({
     usage: { 'provider:search_units': 2 },
