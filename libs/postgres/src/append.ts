@@ -113,7 +113,7 @@ export async function append(
     list(events.map((event) => JSON.stringify(event.data))),
   ];
   const [row] = await database
-    .query<[string]>(SQL, values, { rowMode: 'array', timeoutMs: QUICK_TIMEOUT_MS })
+    .query<[string]>(SQL, values, { rowMode: 'array', timeoutMs: QUICK_TIMEOUT_MS, entersItself: true })
     .catch((error: { code?: string }) =>
       Promise.reject(error.code === LOCK_NOT_AVAILABLE ? unavailable(error) : error),
     );

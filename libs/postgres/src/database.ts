@@ -9,6 +9,8 @@ export interface QueryOptions {
   readonly timeoutMs?: number;
   /** Gives each row as a list, which spares the driver making a new class of object for each answer. */
   readonly rowMode?: 'array';
+  /** The statement does the work of `earmark.enter` itself, except for choosing the isolation level. */
+  readonly entersItself?: boolean;
 }
 
 export interface Queryable {
@@ -23,6 +25,7 @@ const DEFAULT_TIMEOUT_MS = 30_000;
 const OUTAGE = /^(?:08|28|3D|53|57|58|25006)/;
 
 export const LOCK_NOT_AVAILABLE = '55P03';
+const MUST_ENTER = '25E01';
 
 const CAUSES = new Map([
   ['25006', 'Postgres is read-only.'],
@@ -82,6 +85,8 @@ export class Database implements Queryable {
   private pools: pg.Pool[];
   /** Rises whenever a connection is lost, after which the server may be a different one. */
   losses = 0;
+  /** The server's default isolation level has been found not to be read committed. */
+  private mustEnter = false;
 
   constructor(url: string, logger: Logger, size = 10) {
     this.pools = waysToConnect(url).map((way) =>
@@ -104,12 +109,16 @@ export class Database implements Queryable {
   /** Runs one statement in a transaction of its own. */
   async query<Row extends object>(text: string, values?: unknown[], options?: QueryOptions): Promise<Row[]> {
     const client = await this.connect();
+    const enters = this.mustEnter || !options?.entersItself;
     return new Promise((resolve, reject) => {
       const config = { text, values, rowMode: options?.rowMode, queryMode: 'extended' };
-      const query = new EnteredQuery(config, (error, results) => {
+      const query = new (enters ? EnteredQuery : pg.Query)(config, (error, results) => {
         client.release(error);
-        if (error) reject(classify(error) as Error);
-        else resolve((results as unknown as [unknown, pg.QueryResult<Row>])[1].rows);
+        if (error instanceof pg.DatabaseError && error.code === MUST_ENTER && !enters) {
+          this.mustEnter = true;
+          resolve(this.query(text, values, options));
+        } else if (error) reject(classify(error) as Error);
+        else resolve(([results].flat().at(-1) as pg.QueryResult<Row>).rows);
       });
       client.query(Object.assign(query, { query_timeout: options?.timeoutMs ?? DEFAULT_TIMEOUT_MS }));
     });

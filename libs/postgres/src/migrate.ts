@@ -29,14 +29,16 @@ async function applyPending(transaction: Queryable): Promise<void> {
       `The database has the migration ${newer}, which this version of Earmark does not know. Upgrade Earmark.`,
     );
   const pending = MIGRATIONS.filter((name) => !applied.includes(name));
+  if (pending.length === 0) return;
   // Waits for what older nodes have under way. The first lock is that of `earmark.require_version`.
-  if (applied.length > 0 && pending.length > 0)
+  if (applied.length > 0)
     await transaction.query(`set local lock_timeout = '10s';
       select pg_advisory_xact_lock(1701999984, 2), earmark.lock_log(); lock earmark.ledger`);
   for (const file of pending) {
     await transaction.query(await readFile(join(MIGRATIONS_FOLDER, file), 'utf8'));
     await transaction.query('insert into earmark.migrations values ($1)', [file]);
   }
+  await transaction.query('update earmark.ledger_row set version = $1', [MIGRATIONS.length]);
 }
 
 /** Brings the schema up to date, all or nothing. Nodes that start together take turns. */
