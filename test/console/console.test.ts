@@ -207,6 +207,17 @@ describe('the console', () => {
     await expect.poll(() => page.getByRole('alert').count()).toBe(0);
   });
 
+  it('says so when no worker is running', async () => {
+    const stopped = await testNode();
+    await expect.poll(async () => (await stopped.get('/v1/readers')).body.readers).toHaveLength(2);
+    await stopped.close();
+    const { url, key } = await stopped.another({ role: 'api' });
+    const { page, shows, card } = await openPage(`${url}/?view=health#key=${key}`, { now: NOW });
+    await shows(card('Stores and checks'), 'Worker Failing is not running');
+    await shows(card('Readers of the log'), 'expiry Stopped');
+    await shows(page.locator('body'), 'Degraded');
+  });
+
   it('is served under a strict policy, from its own folder only', async () => {
     const { headers } = await fetch(node.url);
     expect(headers.get('content-security-policy')).toMatch(/default-src 'none'.*frame-ancestors 'none'/);

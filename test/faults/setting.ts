@@ -10,8 +10,6 @@ export const refusal = (status, reason_code) => ({ status, body: { reason_code }
 /** Waits until the nodes have their stores back. */
 export async function recovered(...nodes) {
   for (const node of nodes) {
-    // In a cluster, readiness asks only the platform's server.
-    if (node.ledger) await expect.poll(() => node.ledger.counters.reachable).toBe(true);
     await expect
       .poll(async () => (await node.get('/readyz')).body.checks)
       .toMatchObject({ postgres: 'ok', redis: 'ok' });

@@ -2,8 +2,10 @@ import { execFileSync } from 'node:child_process';
 import { chmodSync, chownSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import pino from 'pino';
-import { beforeAll, expect, test } from 'vitest';
+import { beforeAll, expect, inject, test } from 'vitest';
+import { Database } from '#postgres/database';
 import { freePort } from '#stack/address';
+import { POSTGRES_BIN, run } from '../archive/books.js';
 import { acme, testNode } from '../support/node.js';
 import { budget } from '../support/scene.js';
 import { ownPostgres, ownRedis, query, tempDir } from '../support/servers.js';
@@ -60,6 +62,59 @@ test('both stores are reached over TLS with a private CA and a password, named i
   const connections =
     "select distinct ssl from pg_stat_ssl join pg_stat_activity using (pid) where application_name = 'earmark'";
   expect(await query(databaseUrl, connections)).toEqual([{ ssl: true }]);
+});
+
+const KIND = "select case when ssl then 'tls' else 'plain' end as kind from pg_stat_ssl where pid = pg_backend_pid()";
+const withSearch = (search, hostname = 'localhost') => changed(databaseUrl, { hostname, search });
+
+/** Whether a connection made with the URL has TLS, or why none can be made. */
+async function connectionOf(url) {
+  const database = new Database(url, pino({ level: 'silent' }));
+  try {
+    return (await database.transaction((transaction) => transaction.query<any>(KIND)))[0].kind;
+  } catch {
+    return 'refused';
+  } finally {
+    await database.close();
+  }
+}
+
+async function psqlConnectionOf(url) {
+  return run(join(POSTGRES_BIN, 'psql'), ['-XAtc', KIND, url], { env: { HOME: dir } }).then(
+    ({ stdout }) => stdout.trim(),
+    () => 'refused',
+  );
+}
+
+test('a node works with sslmode=require and a private CA that it is not told of', async () => {
+  const node = await testNode({ databaseUrl: withSearch('sslmode=require'), redisUrl, policy: acme([budget(100)]) });
+  expect((await node.reserve(1)).status).toBe(201);
+});
+
+test.each([
+  ['', 'localhost', 'tls'],
+  ['sslmode=disable', 'localhost', 'plain'],
+  ['sslmode=allow', 'localhost', 'plain'],
+  ['sslmode=prefer', 'localhost', 'tls'],
+  ['sslmode=prefer&sslrootcert=stranger.crt', 'localhost', 'plain'],
+  ['sslmode=require', '127.0.0.1', 'tls'],
+  ['sslmode=require&sslrootcert=ca.crt', '127.0.0.1', 'tls'],
+  ['sslmode=require&sslrootcert=stranger.crt', 'localhost', 'refused'],
+  ['sslmode=verify-ca&sslrootcert=ca.crt', '127.0.0.1', 'tls'],
+  ['sslmode=verify-ca&sslrootcert=stranger.crt', 'localhost', 'refused'],
+  ['sslmode=verify-full&sslrootcert=ca.crt', 'localhost', 'tls'],
+  ['sslmode=verify-full&sslrootcert=ca.crt', '127.0.0.1', 'refused'],
+  ['sslmode=verify-full', 'localhost', 'refused'],
+])('"%s" at %s gives a connection that is %s, as it does with psql', async (search, host, expected) => {
+  const url = withSearch(search.replace(/\w+\.crt/, file), host);
+  expect([await connectionOf(url), await psqlConnectionOf(url)]).toEqual([expected, expected]);
+});
+
+test('a server without TLS is used only where the sslmode allows that', async () => {
+  const urls = ['prefer', 'require'].map((mode) =>
+    changed(inject('servers').databaseUrl, { search: `sslmode=${mode}` }),
+  );
+  expect(await Promise.all(urls.map(connectionOf))).toEqual(['plain', 'refused']);
 });
 
 test.each([

@@ -18,7 +18,10 @@ export function released(name) {
   const clock = () => fakeClock(expected.now);
 
   /** Every copy has the same ledger id, so each needs a Redis of its own. */
-  const emptyStores = async () => ({ databaseUrl: await freshDatabase(), redisUrl: (await ownRedis()).url });
+  const emptyStores = async (serverUrl?) => ({
+    databaseUrl: await freshDatabase(serverUrl),
+    redisUrl: (await ownRedis()).url,
+  });
 
   return {
     expected,
@@ -26,8 +29,8 @@ export function released(name) {
     journal: path('journal'),
     records: jsonLines(read('kafka.jsonl')),
     emptyStores,
-    async loadedStores(dump = 'database.sql') {
-      const stores = await emptyStores();
+    async loadedStores(dump = 'database.sql', serverUrl?) {
+      const stores = await emptyStores(serverUrl);
       await query(stores.databaseUrl, read(dump));
       return stores;
     },

@@ -85,7 +85,7 @@ test('a reader whose step fails shows in health, skips nothing, and can be moved
   const jobs = new BackgroundJobs(node.ledger, [
     following(node.ledger, { name: 'test', maxStep: 1, gatherMs: 10, step }),
   ]);
-  jobs.start();
+  await jobs.start();
   await soon(async () => (await node.ledger.health.report()).checks.worker).toBe('is retrying: test');
   broken = false;
   const all = Array.from({ length: position }, (_, after) => [after, after + 1]);

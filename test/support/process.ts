@@ -8,9 +8,9 @@ import { ADMIN_KEY, api } from './node.js';
 import { tempDir } from './servers.js';
 
 /** A real `earmark serve` with these settings. It comes back at the same address when it is started again. */
-export async function serveProcess(settings, args = []) {
-  const port = await freePort();
-  const command = [CLI, 'serve', '--port', String(port), '--data-dir', await tempDir(), ...args];
+export async function serveProcess(settings, args = [], { program = CLI, port = 0 } = {}) {
+  port ||= await freePort();
+  const command = [program, 'serve', '--port', String(port), '--data-dir', await tempDir(), ...args];
   const env = { PATH: process.env.PATH, EARMARK_ADMIN_KEY: ADMIN_KEY, EARMARK_LOG_LEVEL: 'error', ...settings };
   let child;
   let exited;

@@ -5,6 +5,7 @@ import type { KeyService } from '#ledger/control/keys';
 import { KafkaMonitor } from '#ledger/recovery/kafka-monitor';
 import { Ledger, type LedgerSettings } from '#ledger/ledger';
 import type { WebhookSettings } from '#ledger/projections/webhooks';
+import { RedisMonitor } from '#ledger/redis-sync/redis-monitor';
 import { startWorker } from '#worker/worker';
 
 export interface NodeSettings extends LedgerSettings, Pick<ApiSettings, 'stallMs'> {
@@ -37,6 +38,9 @@ export async function startNode(settings: NodeSettings): Promise<Node> {
     for (const part of parts.splice(0).toReversed()) await part.close();
   };
   try {
+    const redisMonitor = new RedisMonitor(ledger);
+    parts.push(redisMonitor);
+    await redisMonitor.start();
     const kafkaMonitor = kafka && new KafkaMonitor(ledger, new Kafka(kafka));
     if (kafkaMonitor) parts.push(kafkaMonitor);
     await kafkaMonitor?.start();

@@ -15,6 +15,7 @@ interface Reader {
   readonly name: string;
   readonly position: number;
   readonly lag: number;
+  readonly state: 'running' | 'failing' | 'stuck' | 'stopped';
 }
 
 /** A reader works in steps, so it is always a little behind a busy log. */
@@ -36,12 +37,17 @@ const CHECKS: Column<[string, string]>[] = [
   { heading: 'Finding', value: ([, finding]) => (finding === 'ok' ? '—' : finding) },
 ];
 
+function stateOf({ state, lag }: Reader): [Tone, string] {
+  if (state !== 'running') return ['bad', state];
+  return lag > CURRENT_LAG ? ['warn', 'behind'] : ['good', 'current'];
+}
+
 const READERS: Column<Reader>[] = [
   { heading: 'Reader', value: ({ name }) => name },
   {
     heading: 'State',
-    value: ({ lag }) => (lag > CURRENT_LAG ? 'behind' : 'current'),
-    show: ({ lag }) => (lag > CURRENT_LAG ? <Badge tone="warn">Behind</Badge> : <Badge tone="good">Current</Badge>),
+    value: (reader) => stateOf(reader)[1],
+    show: (reader) => <Badge tone={stateOf(reader)[0]}>{words(stateOf(reader)[1])}</Badge>,
   },
   { heading: 'Position', value: ({ position }) => position, numeric: count },
   { heading: 'Events to read', value: ({ lag }) => lag, numeric: count },

@@ -4,7 +4,7 @@ import { invalid } from '#contracts/problem';
 import type { Queryable } from '#postgres/database';
 import { type EventFilter, readEvents } from '#postgres/read-events';
 import { nextRange } from '#postgres/tenant-ranges';
-import { moveReader, type ReaderPosition, readerPositions } from '#postgres/readers';
+import { type Job, moveReader, type ReaderPosition, readJobs, readerPositions } from '#postgres/readers';
 import { readUsageTopics, type UsageTopic } from '#postgres/usage-topics';
 import { exportEvents } from './archive/event-export.js';
 import type { Ledger } from './ledger.js';
@@ -61,6 +61,11 @@ export class EventService {
   }
 
   /** With the party of the caller who asks, if one does. */
+  /** The background jobs that running workers lead. */
+  jobs(): Promise<Job[]> {
+    return readJobs(this.ledger.database);
+  }
+
   readers(party?: string): Promise<ReaderPosition[]> {
     return this.ledger.reads.lookUp(party, () => readerPositions(this.ledger.database));
   }

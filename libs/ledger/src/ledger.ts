@@ -7,6 +7,7 @@ import { Database, type Queryable } from '#postgres/database';
 import { LongJobs } from '#postgres/long-job';
 import { durabilityGaps, migrate } from '#postgres/migrate';
 import type { LedgerState } from '#postgres/read-events';
+import { readJobs } from '#postgres/readers';
 import { Counters } from '#redis/counters';
 import { CommandService } from './commands.js';
 import { Health } from './health.js';
@@ -21,10 +22,11 @@ import { PolicyService } from './control/policy-changes.js';
 import { QUEUE_LIMITS, type QueueLimits } from './scheduling/fair-queue.js';
 import { EventLoop } from './scheduling/event-loop.js';
 import { MAX_LOOK_UPS, MAX_QUERIES, READ_LIMITS, type ReadLimits, Reads } from './scheduling/reads.js';
+import { troubleOfJobs } from './projections/background-jobs.js';
 import { RefusalCounts } from './projections/refusal-counts.js';
 import { SpendService } from './spend/spend.js';
 import type { Signals } from './signals.js';
-import { RedisSync } from './redis-sync/redis-sync.js';
+import { OTHER_REDIS, RedisSync } from './redis-sync/redis-sync.js';
 import { LANES } from './scheduling/batcher.js';
 import { Scheduler } from './scheduling/scheduler.js';
 import { Writer } from './write/writer.js';
@@ -98,12 +100,13 @@ export class Ledger {
     this.signals.on('answered', (command, { kind, body, replayed }, _elapsedMs, plan) => {
       if (kind === 'decision' && !replayed && isAdmission(command)) this.refusals.observe(command, body, plan);
     });
-    this.health.watch('postgres', () => this.log.read([]).then(() => undefined), true);
+    this.health.watch('postgres', () => this.log.requireWritable(), true);
     this.health.watch(
       'redis',
-      async () => ((await this.counters.highWaterMark()) === undefined ? 'is unreachable' : undefined),
-      false,
+      () => (this.redis.isOther ? OTHER_REDIS : this.counters.trouble()),
+      () => this.redis.isOther,
     );
+    this.health.watch('worker', async () => troubleOfJobs(await readJobs(quickReads)), false);
     this.health.watch('clock', () => (this.log.skewed ? "is far from the database's" : undefined), true);
     this.signals.on('answered', ({ name, tenantId, operationId, traceparent }, { kind, body }) => {
       // A caller's sampled trace is followed into the log; logging every request would cost more than deciding it.

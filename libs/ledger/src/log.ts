@@ -3,7 +3,7 @@ import { Fault } from '#contracts/problem';
 import { Control } from '#domain/policy/control';
 import type { Total } from '#domain/limits/counter-changes';
 import { MAX_CLOCK_SKEW_MS, MAX_DECISION_AGE_MS } from '#domain/limits/window';
-import { type Append, append, type AppendResult } from '#postgres/append';
+import { type Append, append, type AppendResult, tryAppend } from '#postgres/append';
 import { type Database, type Queryable, QUICK_TIMEOUT_MS } from '#postgres/database';
 import { type LedgerState, readLedgerState, scanControlEvents } from '#postgres/read-events';
 import { createPrices } from '#pricing/price-list';
@@ -52,6 +52,9 @@ export class Log {
   private syncing: Promise<LedgerState> | undefined;
   private nextSync: Promise<LedgerState> | undefined;
   private changing: Promise<unknown> = Promise.resolve();
+  /** The connections on which the last write failed, until one succeeds. */
+  private failedOn: Database | undefined;
+  private trial: Promise<void> | undefined;
 
   constructor(
     private readonly database: Database,
@@ -105,7 +108,15 @@ export class Log {
     const nowMs = this.clock();
     const leftMs = (request.events[0]?.timeMs ?? nowMs) + MAX_DECISION_AGE_MS - nowMs;
     const deadlineMs = sentMs + this.clockOffsetMs + Math.min(leftMs, QUICK_TIMEOUT_MS * 0.75);
-    const appended = await append(database, { incarnation, ...seen, deadlineMs }, request);
+    const writes = request.events.length > 0;
+    let appended: AppendResult;
+    try {
+      appended = await append(database, { incarnation, ...seen, deadlineMs }, request);
+    } catch (error) {
+      if (writes) this.failedOn = database;
+      throw error;
+    }
+    if (writes && appended.status === 'done') this.failedOn = undefined;
     this.readClock(appended.nowMs, sentMs);
     if (appended.status === 'untrusted') throw untrusted();
     if (appended.status === 'new_epoch' || appended.status === 'control_changed') await this.sync();
@@ -128,6 +139,11 @@ export class Log {
       if (!complete) throw incomplete();
       if (status === 'done') return { totals, position: head };
     }
+  }
+
+  /** Throws unless the log can be read and written. A node that is unready gets no traffic, so a trial must show when writes work again. */
+  async requireWritable(): Promise<undefined> {
+    await Promise.all([this.read([]), (this.trial ??= this.tryWriting().finally(() => (this.trial = undefined)))]);
   }
 
   /** Appends the control events that `decide` gives for the current state; it is asked again if another change gets in first. */
@@ -163,6 +179,12 @@ export class Log {
     });
     this.changing = change.catch(() => undefined);
     return change;
+  }
+
+  private async tryWriting(): Promise<void> {
+    const { failedOn } = this;
+    await tryAppend(failedOn ?? this.database, failedOn !== undefined);
+    if (failedOn) this.failedOn = undefined;
   }
 
   /** A Redis that does not answer is asked again before the next append. */

@@ -57,6 +57,20 @@ const amountIn = (digits = '0'): bigint => (digits === '0' ? 0n : BigInt(digits)
 
 const numbers = (items: readonly (number | bigint | 'null')[]): string => `{${items.join(',')}}`;
 
+function lockedIsUnavailable(error: Error & { code?: string }): never {
+  throw error.code === LOCK_NOT_AVAILABLE ? unavailable(error) : error;
+}
+
+/** More than the pages that the log has half filled can take. */
+const TRIAL_ROWS = 16;
+
+/** Throws what an append would, and adds nothing to the log. Only a `thorough` trial writes, so only it finds a full disk. */
+export async function tryAppend(database: Queryable, thorough: boolean): Promise<void> {
+  await database
+    .query('select earmark.try_append($1)', [thorough ? TRIAL_ROWS : 0], { timeoutMs: QUICK_TIMEOUT_MS })
+    .catch(lockedIsUnavailable);
+}
+
 export async function append(
   database: Queryable,
   preconditions: AppendPreconditions,
@@ -114,9 +128,7 @@ export async function append(
   ];
   const [row] = await database
     .query<[string]>(SQL, values, { rowMode: 'array', timeoutMs: QUICK_TIMEOUT_MS, entersItself: true })
-    .catch((error: { code?: string }) =>
-      Promise.reject(error.code === LOCK_NOT_AVAILABLE ? unavailable(error) : error),
-    );
+    .catch(lockedIsUnavailable);
   const [status, head, controlHead, nowMs, complete, stale, found = ''] = row?.[0].split(';') ?? [];
 
   const totals = new Map<string, Total>();

@@ -5,22 +5,32 @@ export interface ReaderPosition {
   readonly position: number;
   /** The log's last position. */
   readonly head: number;
+  /** `stopped` if no worker leads it. */
+  readonly state: JobTrouble | 'running' | 'stopped';
 }
 
-/** Takes or renews whichever of the leases are free or the holder's own, and returns those. */
+export type JobTrouble = 'failing' | 'stuck';
+
+export interface Job {
+  readonly name: string;
+  readonly trouble: JobTrouble | null;
+}
+
+/** Takes or renews whichever of the jobs' leases are free or the holder's own, and returns those. */
 export function takeLeases(
   database: Queryable,
   holder: string,
-  names: readonly string[],
+  jobs: readonly Job[],
   leaseMs: number,
-): Promise<ReaderPosition[]> {
-  return database.query<ReaderPosition>(
+): Promise<Omit<ReaderPosition, 'state'>[]> {
+  return database.query(
     `insert into earmark.leases as l
-     select name, $1, now() + $3 * interval '1 ms' from unnest($2::text[]) name order by name
-     on conflict (name) do update set holder = excluded.holder, expires_at = excluded.expires_at
+     select name, $1, now() + $3 * interval '1 ms', trouble
+     from json_to_recordset($2) job (name text, trouble text) order by name
+     on conflict (name) do update set holder = excluded.holder, expires_at = excluded.expires_at, trouble = excluded.trouble
        where l.holder = excluded.holder or l.expires_at < now() or l.expires_at > excluded.expires_at + interval '1 minute'
      returning name, earmark.reader_position(name)::float8 as position, earmark.head()::float8 as head`,
-    [holder, names, leaseMs],
+    [holder, JSON.stringify(jobs), leaseMs],
     { timeoutMs: QUICK_TIMEOUT_MS },
   );
 }
@@ -33,17 +43,25 @@ export async function giveUpLeases(database: Queryable, holder: string): Promise
   );
 }
 
+/** The jobs that a running worker leads. */
+export function readJobs(database: Queryable): Promise<Job[]> {
+  return database.query('select name, trouble from earmark.leases where expires_at > now() order by name', [], {
+    timeoutMs: QUICK_TIMEOUT_MS,
+  });
+}
+
 /**
  * Of the named readers, or else of all that have begun and are still on. One that no running worker leads has been
  * turned off; its row stays, so that it can go on from there. A reader's lag is `head - position`.
  */
 export function readerPositions(database: Queryable, names?: readonly string[]): Promise<ReaderPosition[]> {
   return database.query<ReaderPosition>(
-    `with led as (select name from earmark.leases where expires_at > now())
-     select name, earmark.reader_position(name)::float8 as position, earmark.head()::float8 as head
+    `with led as (select name, coalesce(trouble, 'running') as state from earmark.leases where expires_at > now())
+     select name, earmark.reader_position(name)::float8 as position, earmark.head()::float8 as head,
+       coalesce(state, 'stopped') as state
      from unnest(coalesce($1::text[], array(
-       select name::text from earmark.readers where name in (table led) or not exists (table led) order by name
-     ))) name`,
+       select name::text from earmark.readers where name in (select name from led) or not exists (table led) order by name
+     ))) name left join led using (name) order by name`,
     [names],
     { timeoutMs: QUICK_TIMEOUT_MS },
   );

@@ -11,7 +11,11 @@ const script = (name: string): { lua: string } => ({
 });
 
 type Script<Reply> = (keyCount: number, keysAndArguments: (string | number | Buffer)[]) => Promise<Reply>;
-export type Client = (Redis | Cluster) & { admit: Script<number[]>; publish_totals: Script<number> };
+export type Client = (Redis | Cluster) & {
+  admit: Script<number[]>;
+  publish_totals: Script<number>;
+  probe: Script<[identity: string, full: number]>;
+};
 
 const RECONNECT_MS = 100;
 
@@ -56,7 +60,7 @@ function isCluster(probe: Redis): Promise<boolean> {
  * would do harm.
  */
 export function connect(urls: string, logger: Logger, use: (client: Client | undefined) => void): { close(): void } {
-  const scripts = { admit: script('admit'), publish_totals: script('publish') };
+  const scripts = { admit: script('admit'), publish_totals: script('publish'), probe: script('probe') };
   const given = urls.split(/,\s*(?=rediss?:\/\/)/i).map((url) => ({ url, tls: tlsOf(url) }));
   const seeds = given.map(
     ({ url, tls }) =>

@@ -1,4 +1,4 @@
-import { randomBytes } from 'node:crypto';
+import { randomBytes, randomUUID } from 'node:crypto';
 import { crc32 } from 'node:zlib';
 import type { Logger } from 'pino';
 import { PLATFORM } from '#contracts/events';
@@ -54,6 +54,16 @@ const TENANT_GROUPS = 16;
 const COPIES = ':copies';
 const PENDING = ':pending';
 export const PLATFORM_GROUP = 'p';
+
+const OUT_OF_MEMORY = /OOM command not allowed/;
+const FULL = 'is at its maxmemory, so rates may not be kept';
+const UNREACHABLE = 'is unreachable';
+/** The server's own words may name hosts and users, and go only to the log. */
+const TROUBLES: [RegExp, string][] = [
+  [OUT_OF_MEMORY, FULL],
+  [/READONLY/, 'is read-only'],
+  [/MISCONF|NOREPLICAS|NOPERM|ACL/, 'refuses writes: see the log'],
+];
 
 function copyIn(counter: string, value: unknown): Copy[] {
   const [, position, level] = /^(\d+) (\d+)$/.exec(String(value)) ?? [];
@@ -193,12 +203,22 @@ export class Counters {
     return { epoch, position };
   }
 
+  /** The same for all who use this Redis, until it changes, as it does each minute. */
+  async identity(): Promise<string | undefined> {
+    return (await this.probe(PLATFORM_GROUP)).identity;
+  }
+
+  /** What is wrong with any server that holds a group. */
+  async trouble(): Promise<string | undefined> {
+    const probes = await Promise.all(this.groups().map((group) => this.probe(group)));
+    return [...new Set(probes.flatMap(({ trouble }) => trouble ?? []))].join('; ') || undefined;
+  }
+
   /** Every copy of a total, a page at a time. Throws if Redis is unreachable. */
   async *copies(): AsyncGenerator<Copy[]> {
     const { client } = this.calls;
     if (!client || !this.reachable) throw new Error('Redis is unreachable');
-    const tenantGroups = Array.from({ length: client.isCluster ? TENANT_GROUPS : 0 }, (_, group) => String(group));
-    for (const group of [PLATFORM_GROUP, ...tenantGroups]) {
+    for (const group of this.groups()) {
       for await (const page of client.hscanStream(this.prefix(group) + COPIES, { count: 1000 }) as AsyncIterable<
         string[]
       >)
@@ -210,6 +230,26 @@ export class Counters {
     this.connection.close();
   }
 
+  private groups(): string[] {
+    const length = this.calls.client?.isCluster ? TENANT_GROUPS : 0;
+    return [PLATFORM_GROUP, ...Array.from({ length }, (_, group) => String(group))];
+  }
+
+  /** Runs `lua/probe.lua`. */
+  private async probe(group: string): Promise<{ identity?: string; trouble?: string | undefined }> {
+    const values = [`earmark:{${this.ledger.id}:${group}}:identity`, randomUUID()];
+    const found = await this.calls.make(group, (client) =>
+      client.probe(1, values).then(
+        ([identity, full]) => ({ identity, trouble: full ? FULL : undefined }),
+        (error: Error) => {
+          this.calls.report(error);
+          return { trouble: TROUBLES.find(([reply]) => reply.test(error.message))?.[1] ?? UNREACHABLE };
+        },
+      ),
+    );
+    return found ?? { trouble: UNREACHABLE };
+  }
+
   private prefix(group: string): string {
     return `earmark:{${this.ledger.id}:${group}}:${this.ledger.epoch}:`;
   }
@@ -219,7 +259,7 @@ export class Counters {
   }
 
   private nullIfFull(error: Error): null {
-    if (!error.message.includes('OOM command not allowed')) throw error;
+    if (!OUT_OF_MEMORY.test(error.message)) throw error;
     this.calls.report(error);
     return null;
   }

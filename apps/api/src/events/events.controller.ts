@@ -26,7 +26,12 @@ const query = z.strictObject({
 const readers = z.object({
   head: z.int().describe("The log's last position"),
   readers: z.array(
-    z.object({ name: z.string(), position: z.int(), lag: z.int().describe('Events that it has yet to read') }),
+    z.object({
+      name: z.string(),
+      state: z.enum(['running', 'failing', 'stuck', 'stopped']).describe('It is stopped if no worker runs'),
+      position: z.int(),
+      lag: z.int().describe('Events that it has yet to read'),
+    }),
   ),
 });
 
@@ -73,7 +78,10 @@ export class EventsController {
   async readers(@Req() call: Call): Promise<z.infer<typeof readers>> {
     const found = await this.events.readers(partyOf(call));
     const head = await this.events.head();
-    return { head, readers: found.map(({ name, position }) => ({ name, position, lag: head - position })) };
+    return {
+      head,
+      readers: found.map(({ name, state, position }) => ({ name, state, position, lag: head - position })),
+    };
   }
 
   @Endpoint({ method: 'GET', path: '/v1/relay', roles: [], response: progress, summary: 'How far the Kafka relay is' })

@@ -84,8 +84,9 @@ export class Metrics {
   private async status(keyed: boolean): Promise<Registry> {
     const { health, commands } = this.ledger;
     const events = new EventService(this.ledger);
-    const [{ checks }, readers, topics] = await Promise.all([
+    const [{ checks }, jobs, readers, topics] = await Promise.all([
       health.report(),
+      events.jobs().catch(() => []),
       events.readers().catch(() => []),
       events.usageTopics().catch(() => []),
     ]);
@@ -94,6 +95,8 @@ export class Metrics {
     gauge(registry, 'open_commands', 'Commands accepted and not yet answered.').set(commands.open);
     const checkOk = gauge(registry, 'check_ok', 'Whether each check of /readyz passes.', ['check']);
     for (const [check, finding] of Object.entries(checks)) checkOk.set({ check }, +(finding === 'ok'));
+    const jobOk = gauge(registry, 'background_job_ok', 'Whether each job is neither failing nor stuck.', ['name']);
+    for (const { name, trouble } of jobs) jobOk.set({ name }, +!trouble);
     const lags = gauge(registry, 'reader_lag_events', 'Events that each reader has yet to read.', ['reader']);
     const positions = gauge(registry, 'reader_position', 'The last position that each reader has read.', ['reader']);
     for (const { name: reader, position, head } of readers) {

@@ -3,8 +3,8 @@ import type { Ledger } from '#ledger/ledger';
 import { type BackgroundJob, BackgroundJobs } from '#ledger/projections/background-jobs';
 
 class JobRunner extends BackgroundJobs implements OnApplicationBootstrap, OnModuleDestroy {
-  onApplicationBootstrap(): void {
-    this.start();
+  onApplicationBootstrap(): Promise<void> {
+    return this.start();
   }
 
   onModuleDestroy(): Promise<void> {

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { EventEmitter, once, setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { giveUpLeases, takeLeases } from '#postgres/readers';
+import { giveUpLeases, type Job, type JobTrouble, takeLeases } from '#postgres/readers';
 import type { Ledger } from '../ledger.js';
 
 /** Work that one worker runs at a time, under a lease. A paused worker can wake beside its successor, so a job must be safe to run twice. */
@@ -20,8 +20,23 @@ const HEARTBEAT_MS = 500;
 const LEASE_MS = 3000;
 const FIRST_RETRY_MS = 100;
 const LAST_RETRY_MS = 2000;
+/** A round that has run for this long is stuck. */
+const STUCK_MS = 60_000;
 
-/** Runs the jobs whose leases this worker can get. Each heartbeat renews all the leases, and finds which readers are behind. */
+/** What is wrong with the background jobs, for any node's health. */
+export function troubleOfJobs(jobs: readonly Job[]): string | undefined {
+  if (jobs.length === 0) return 'is not running, so no hold expires and no reader moves';
+  const list = (wanted: JobTrouble, words: string): string[] => {
+    const names = jobs.filter(({ trouble }) => trouble === wanted).map(({ name }) => name);
+    return names.length > 0 ? [`${words}: ${names.join(', ')}`] : [];
+  };
+  return [...list('failing', 'is retrying'), ...list('stuck', 'is stuck')].join('; ') || undefined;
+}
+
+/**
+ * Runs the jobs whose leases this worker can get. Each heartbeat renews all the leases, notes in them what is wrong with
+ * the jobs, and finds which readers are behind.
+ */
 export class BackgroundJobs {
   private readonly holder = randomUUID();
   private readonly stopper = new AbortController();
@@ -30,23 +45,22 @@ export class BackgroundJobs {
   private ledUntilMs = 0;
   private readonly behind = new Set<string>();
   private readonly failing = new Set<string>();
+  /** When each round that is under way began. */
+  private readonly beganMs = new Map<string, number>();
   private loops: Promise<void>[] = [];
 
   constructor(
     private readonly ledger: Ledger,
     private readonly jobs: readonly BackgroundJob[],
+    private readonly stuckMs = STUCK_MS,
   ) {
     setMaxListeners(0, this.wakeups, this.stopper.signal);
   }
 
-  start(): void {
-    const { signals, health } = this.ledger;
-    signals.on('committed', this.onCommit);
-    health.watch(
-      'worker',
-      () => (this.failing.size > 0 ? `is retrying: ${[...this.failing].join(', ')}` : undefined),
-      false,
-    );
+  async start(): Promise<void> {
+    this.ledger.signals.on('committed', this.onCommit);
+    // Health shows this worker from the moment that it has started. If this fails, the loop tries again and logs why.
+    await this.heartbeat().catch(() => undefined);
     this.loops = [this.repeat('leases', () => this.heartbeat()), ...this.jobs.map((job) => this.lead(job))];
   }
 
@@ -69,13 +83,19 @@ export class BackgroundJobs {
   private async heartbeat(): Promise<number> {
     const sentMs = performance.now();
     const names = this.jobs.map(({ name }) => name);
-    const leases = await takeLeases(this.ledger.database, this.holder, names, LEASE_MS);
+    const jobs = names.map((name) => ({ name, trouble: this.troubleOf(name) }));
+    const leases = await takeLeases(this.ledger.database, this.holder, jobs, LEASE_MS);
     this.led = new Set(leases.map(({ name }) => name));
     this.ledUntilMs = sentMs + LEASE_MS;
     for (const { name, position, head } of leases) if (position < head) this.behind.add(name);
     for (const name of names) if (!this.led.has(name)) this.failing.delete(name);
     this.wakeups.emit('wake');
     return HEARTBEAT_MS;
+  }
+
+  private troubleOf(name: string): JobTrouble | null {
+    if (this.failing.has(name)) return 'failing';
+    return performance.now() - (this.beganMs.get(name) ?? Infinity) > this.stuckMs ? 'stuck' : null;
   }
 
   private lead(job: BackgroundJob): Promise<void> {
@@ -89,7 +109,8 @@ export class BackgroundJobs {
       if (signal.aborted) return 0;
       const quiet = !this.behind.delete(name) && !runAgain;
       runAgain = true;
-      const pauseMs = await job.run(signal, quiet);
+      this.beganMs.set(name, performance.now());
+      const pauseMs = await job.run(signal, quiet).finally(() => this.beganMs.delete(name));
       runAgain = pauseMs === 0;
       return pauseMs;
     });

@@ -1,3 +1,4 @@
+import type { Fault } from '#contracts/problem';
 import type { Queryable } from '#postgres/database';
 import { type OpenReservation, readExpiring, trackReservations } from '#postgres/projections';
 import type { BackgroundJob } from './background-jobs.js';
@@ -38,6 +39,7 @@ export function expiry(ledger: Ledger): BackgroundJob {
       if ((await tracking.run(stopping)) === 0) return 0;
       let last: OpenReservation | undefined = { expiresAtMs: 0, tenantId: '', operationId: '' };
       const horizonMs = Math.ceil(log.clock()) + HORIZON_MS;
+      let failure: Fault | undefined;
       // Paging on, instead of starting over, keeps one that cannot be expired from holding up the rest.
       while (last && !stopping.aborted) {
         const page = await readExpiring(database, last, horizonMs, PAGE_ROWS);
@@ -48,9 +50,11 @@ export function expiry(ledger: Ledger): BackgroundJob {
         const faults = results.flatMap((result) => (result.kind === 'fault' ? [result.body] : []));
         const outage = faults.find(({ code }) => code !== 'not_found' && code !== 'internal_error');
         if (outage) throw outage;
+        failure ??= faults.find(({ code }) => code === 'internal_error');
         nextMs = page[due.length]?.expiresAtMs ?? horizonMs;
         last = due[PAGE_ROWS - 1];
       }
+      if (failure) throw failure;
       return pauseMs();
     },
   };

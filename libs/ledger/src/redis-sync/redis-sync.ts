@@ -18,6 +18,9 @@ export interface Answer {
 /** What Redis must be told after an append. */
 export type Update = Omit<Publication, 'nowMs'>;
 
+export const OTHER_REDIS =
+  'This node uses another Redis than the other nodes of its database, so each would admit a rate in full. Give them all the same EARMARK_REDIS_URL.';
+
 const NOT_ASKED: Answer = { fits: true, rates: [], taken: [], unanswered: [] };
 
 function takenBy({ takes }: Candidate, { fits, rates }: Verdict): Check[] {
@@ -36,6 +39,9 @@ function merge(a: Answer, b: Answer): Answer {
 
 /** Keeps Redis in step with the log: takes from rates before an append, and afterwards sends it what came of that. */
 export class RedisSync {
+  /** This Redis is not the one that the ledger's other nodes use. `RedisMonitor` sets it. */
+  isOther = false;
+
   constructor(
     private readonly counters: Counters,
     private readonly clock: () => number,

@@ -9,7 +9,7 @@ import { streamKey } from '../scheduling/request.js';
 import type { Scheduler } from '../scheduling/scheduler.js';
 import type { Signals } from '../signals.js';
 import { append, type AppendedBatch } from './append.js';
-import { decideJob } from './decide.js';
+import { decideJob, nodeRefusal } from './decide.js';
 import type { Decided, Job } from './job.js';
 import { type Loaded, Loader } from './load.js';
 import { afterFailure, type Outcome, resolveOutcomes, retry } from './outcome.js';
@@ -92,9 +92,9 @@ export class Pipeline {
   }
 
   private decide(loaded: readonly Loaded[]): Decided[] {
-    const { log } = this.parts;
-    const [nowMs, skewed] = [log.clock(), log.skewed];
-    return loaded.map((each) => decideJob(each, log.control, nowMs, skewed));
+    const { log, redis } = this.parts;
+    const [nowMs, refusal] = [log.clock(), nodeRefusal(log, redis)];
+    return loaded.map((each) => decideJob(each, log.control, nowMs, refusal));
   }
 
   /** Leaves the scheduler the jobs that must wait. Admissions go first, so that they are written on the totals they were held to. */
