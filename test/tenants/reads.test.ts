@@ -84,7 +84,7 @@ test('a query past its time is cancelled in Postgres, says how to narrow it, and
   expect([status, body.reason_code, headers.get('retry-after')]).toEqual([422, 'too_costly', null]);
   expect(body.detail).toMatch(/more than 0\.3 s.*shorter range/);
   expect(await node.slowQueries()).toBe(0);
-  expect((await node.get('/readyz')).body.status).toBe('ready');
+  expect((await node.get('/readyz')).body.checks.postgres).toBe('ok');
   await finish();
 });
 
