@@ -88,9 +88,12 @@ test('a node starts from a list of URLs whose first is down, and only the tenant
   await server.kill();
 
   const node = await first.another({ redisUrl: `${server.url},${platform.url}` });
-  await recovered(node);
-  expect((await node.reserve(1, { tenant_id: `t${neighbour}` })).status).toBe(201);
+  await expect.poll(async () => (await node.reserve(1, { tenant_id: `t${neighbour}` })).status).toBe(201);
   expect(await node.reserve(1, { tenant_id })).toMatchObject(refusal(503, 'budget_unverifiable'));
+  expect((await node.get('/readyz')).body).toMatchObject({ status: 'degraded', checks: { redis: 'is unreachable' } });
+  // Asking the server that is down has cost the others nothing.
+  expect((await node.reserve(1, { tenant_id: `t${neighbour}` })).status).toBe(201);
   await server.restart();
+  await recovered(node);
   await expect.poll(async () => (await node.reserve(1, { tenant_id })).status).toBe(201);
 });
