@@ -83,7 +83,8 @@ describe.skipIf(!isInHistory)('with nodes and clients of 0.1.0 under load', () =
 
     expect([errors, [...refusals]]).toEqual([[], ['ledger_unavailable']]);
     const settled = await query(databaseUrl, "select operation_id from earmark.events where type = 'Settled'");
-    expect(settled.map(({ operation_id }) => operation_id).toSorted()).toEqual(admitted.toSorted());
+    expect(new Set(settled.map(({ operation_id }) => operation_id))).toEqual(new Set(admitted));
+    expect(settled).toHaveLength(admitted.length);
     expect(await current.balance('cap')).toMatchObject({ used: String(admitted.length), held: '0' });
     await expect
       .poll(() => query(databaseUrl, 'select sum(cost)::int as cost from earmark.spend_by_day'))

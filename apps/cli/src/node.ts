@@ -5,7 +5,7 @@ import type { KeyService } from '#ledger/control/keys';
 import { KafkaMonitor } from '#ledger/recovery/kafka-monitor';
 import { Ledger, type LedgerSettings } from '#ledger/ledger';
 import type { WebhookSettings } from '#ledger/projections/webhooks';
-import { RedisMonitor } from '#ledger/redis-sync/redis-monitor';
+import { RedisMonitor } from '#ledger/redis-monitor';
 import { startWorker } from '#worker/worker';
 
 export interface NodeSettings extends LedgerSettings, Pick<ApiSettings, 'stallMs'> {

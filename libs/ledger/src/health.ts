@@ -1,4 +1,5 @@
 import { Fault } from '#contracts/problem';
+import type { Job, JobTrouble } from '#postgres/readers';
 
 /** Gives what is wrong, or undefined if nothing is. It names no host, and no tenant unless the asker's key sees them all. */
 export type Probe = (keyed: boolean) => string | undefined | Promise<string | undefined>;
@@ -9,6 +10,16 @@ type Vital = boolean | (() => boolean);
 export interface HealthReport {
   readonly status: 'ready' | 'degraded' | 'unready';
   readonly checks: Record<string, string>;
+}
+
+/** What is wrong with the background jobs, for any node's health. */
+export function troubleOfJobs(jobs: readonly Job[]): string | undefined {
+  if (jobs.length === 0) return 'is not running, so no hold expires and no reader moves';
+  const list = (wanted: JobTrouble, words: string): string[] => {
+    const names = jobs.filter(({ trouble }) => trouble === wanted).map(({ name }) => name);
+    return names.length > 0 ? [`${words}: ${names.join(', ')}`] : [];
+  };
+  return [...list('failing', 'is retrying'), ...list('stuck', 'is stuck')].join('; ') || undefined;
 }
 
 /** What a node depends on. It is unready only without something `vital`: with Redis or Kafka down it still takes charges. */

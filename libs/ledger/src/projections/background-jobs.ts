@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { EventEmitter, once, setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { giveUpLeases, type Job, type JobTrouble, takeLeases } from '#postgres/readers';
+import { giveUpLeases, type JobTrouble, takeLeases } from '#postgres/readers';
 import type { Ledger } from '../ledger.js';
 
 /** Work that one worker runs at a time, under a lease. A paused worker can wake beside its successor, so a job must be safe to run twice. */
@@ -22,16 +22,6 @@ const FIRST_RETRY_MS = 100;
 const LAST_RETRY_MS = 2000;
 /** A round that has run for this long is stuck. */
 const STUCK_MS = 60_000;
-
-/** What is wrong with the background jobs, for any node's health. */
-export function troubleOfJobs(jobs: readonly Job[]): string | undefined {
-  if (jobs.length === 0) return 'is not running, so no hold expires and no reader moves';
-  const list = (wanted: JobTrouble, words: string): string[] => {
-    const names = jobs.filter(({ trouble }) => trouble === wanted).map(({ name }) => name);
-    return names.length > 0 ? [`${words}: ${names.join(', ')}`] : [];
-  };
-  return [...list('failing', 'is retrying'), ...list('stuck', 'is stuck')].join('; ') || undefined;
-}
 
 /**
  * Runs the jobs whose leases this worker can get. Each heartbeat renews all the leases, notes in them what is wrong with

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { compareRedis } from '#postgres/redis-users';
-import type { Ledger } from '../ledger.js';
-import { OTHER_REDIS } from './redis-sync.js';
+import type { Ledger } from './ledger.js';
+import { OTHER_REDIS } from './redis-sync/redis-sync.js';
 
 const CHECK_MS = 1000;
 const CHECK_AT_START_MS = 100;
