@@ -64,7 +64,8 @@ export function encodeAdmit(
         }
       }
       const binds = maxLevel !== undefined && !(skipsCopies && !rule.rate);
-      const [bound, taken] = [maxLevel ?? check.capacity - amount, check.takes ? amount : 0n];
+      const bound = maxLevel ?? check.capacity - amount;
+      const taken = check.takes ? amount : 0n;
       input.push(number, binds ? MODE.binding : rule.shadow ? MODE.shadow : MODE.counted);
       input.push(high(bound), low(bound), high(taken), low(taken));
     }
@@ -79,7 +80,9 @@ export function decodeAdmit(candidates: readonly Candidate[], reply: readonly nu
     const rates: Reading[] = [];
     for (const check of checks) {
       if (!check.rule.rate) continue;
-      const [level, waitMs, pending] = [BigInt(next()), next(), next()];
+      const level = BigInt(next());
+      const waitMs = next();
+      const pending = next();
       // Past 2⁵³ a level is rounded, and must not seem to fit where the script has refused.
       const used = waitMs > 0 ? max(level, (check.maxLevel ?? 0n) + 1n) : level;
       rates.push(readingOf(check, used, waitMs, pending > 0 ? BigInt(pending) : 0n));

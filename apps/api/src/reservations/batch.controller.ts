@@ -5,16 +5,14 @@ import { batchResult } from '#contracts/answers';
 import { batchBody, batchCommand, MAX_BATCH_COMMANDS } from '#contracts/commands';
 import { readJsonList } from '#contracts/json-list';
 import { Fault, invalid, parse } from '#contracts/problem';
-import { jsonSize } from '#domain/json-size';
 import { EventLoop } from '#ledger/scheduling/event-loop';
 import { inOrder } from '#ledger/scheduling/in-order';
 import { faultResult, type Result } from '#ledger/scheduling/request';
 import { CommandService } from '#ledger/commands';
 import { KeyService } from '#ledger/control/keys';
 import { type Call, Endpoint } from '../http/endpoint.js';
-import { jsonInTurns } from '../http/large-answer.js';
 import { partyOf } from '../http/party.js';
-import { type Answer, answerOf, faultAnswer } from '../http/reply.js';
+import { answerOf, faultAnswer } from '../http/reply.js';
 import { tenantQuery } from '../http/tenant.js';
 import { commandOf, goneOf } from './command.js';
 
@@ -29,16 +27,18 @@ const LEFT_OUT = faultAnswer(
   ),
 );
 
-/** An answer up to this size is quicker to write whole, and holds nobody up. */
-const WHOLE_ANSWER_SIZE = 500_000;
-
-async function answersTo(results: Promise<Result>[]): Promise<{ results: Answer[]; size: number }> {
+/** Writes each answer as it comes, and says whether all were errors. */
+async function answersTo(results: Promise<Result>[]): Promise<{ json: string; allFailed: boolean }> {
   let size = 0;
-  const fitted = (result: Result): Answer => {
+  let allFailed = true;
+  const written = (result: Result): string => {
     const answer = answerOf(result);
-    return (size += jsonSize(answer.body)) > MAX_ANSWER_SIZE ? LEFT_OUT : answer;
+    allFailed &&= answer.status >= 400;
+    const json = size > MAX_ANSWER_SIZE ? '' : JSON.stringify(answer);
+    return (size += json.length) > MAX_ANSWER_SIZE ? JSON.stringify(LEFT_OUT) : json;
   };
-  return { results: await Promise.all(results.map((result) => result.then(fitted))), size };
+  const answers = await Promise.all(results.map((result) => result.then(written)));
+  return { json: `{"results":[${answers.join()}]}`, allFailed };
 }
 
 @Controller()
@@ -60,11 +60,12 @@ export class BatchController {
     response: z.object({ results: z.array(batchResult) }),
     summary: "Run many commands; each succeeds or fails by itself, and one operation's run in order",
   })
-  async batch(@Req() call: Call, @Res({ passthrough: true }) reply: FastifyReply): Promise<object> {
-    const { results, size } = await answersTo(await this.submitAll(call));
+  async batch(@Req() call: Call, @Res({ passthrough: true }) reply: FastifyReply): Promise<string> {
+    const { json, allFailed } = await answersTo(await this.submitAll(call));
     // A key that was revoked before any of them ran is refused as it is on every other route.
-    if (results.every(({ status }) => status >= 400)) this.keys.requireLive(call.caller);
-    return size <= WHOLE_ANSWER_SIZE ? { results } : jsonInTurns(this.loop, reply, { results });
+    if (allFailed) this.keys.requireLive(call.caller);
+    void reply.type('application/json; charset=utf-8');
+    return json;
   }
 
   /** A separate method, so that the parsed body can be garbage collected while the commands run. */

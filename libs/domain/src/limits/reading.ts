@@ -27,8 +27,8 @@ export function readTotals(check: Check, totals: ReadonlyMap<string, Total>, ear
   let held = earlier?.held ?? 0n;
   const buckets: bigint[] | undefined = check.rule.shape.window.rollingMs ? [] : undefined;
   const periods = check.totals.length / (check.likely ? 2 : 1);
-  for (const [index, counter] of check.totals.entries()) {
-    const total = totals.get(counter);
+  for (let index = 0; index < check.totals.length; index++) {
+    const total = totals.get(check.totals[index] as string);
     if (buckets) buckets[index % periods] = (buckets[index % periods] ?? 0n) + (total ? levelOf(total) : 0n);
     if (!total) continue;
     used += total.used;

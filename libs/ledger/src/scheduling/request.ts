@@ -21,8 +21,6 @@ export class WouldWait extends Fault {
 /** A command, and the caller who waits for its result. */
 export interface Request {
   readonly command: Command;
-  /** The `streamKey` of the command's operation. */
-  readonly key: string;
   /** About the characters of the command's JSON. */
   readonly size: number;
   readonly arrivedMs: number;
@@ -31,6 +29,8 @@ export interface Request {
   readonly gone: (() => boolean) | undefined;
   /** It shares an HTTP request with others, so it is handed back rather than left to wait. */
   readonly handBack: boolean;
+  /** The operation whose lock it holds. Only `OperationLocks` changes it. */
+  lock: string | undefined;
 }
 
 /** All that scheduling knows of the write path's jobs. */

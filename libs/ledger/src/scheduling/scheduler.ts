@@ -52,9 +52,9 @@ export class Scheduler<Job extends Queued> {
     this.batches.notify();
   }
 
-  /** False if it has taken the job, because another request has the lock or is ahead in a line for one of the checks. */
-  takeTurn(job: Job, lockKey: string, checks: readonly Check[]): boolean {
-    if (!this.locks.acquire(lockKey, job)) return false;
+  /** False if it has taken the job, because another request has the operation's lock or is ahead in a line for one of the checks. */
+  takeTurn(job: Job, operationId: string, checks: readonly Check[]): boolean {
+    if (!this.locks.acquire(operationId, job)) return false;
     if (!this.waiting.queueBehindOthers(job, checks)) return true;
     this.locks.release(job.request);
     return false;

@@ -4,7 +4,8 @@ import { id, traceparentOf } from '#contracts/text';
 import type { Caller } from '#domain/policy/caller';
 import { type Command, privateStream } from '#domain/operation/command';
 import { inOrder } from '../scheduling/in-order.js';
-import { type Result, streamKey } from '../scheduling/request.js';
+import { ByStream } from '../scheduling/by-stream.js';
+import type { Result } from '../scheduling/request.js';
 import type { CommandService } from '../commands.js';
 
 /** What the transport knows about whoever sent an event. */
@@ -75,12 +76,12 @@ function receiptOf(result: Result): Receipt {
 /** Gives a function that runs commands together, those of one operation in order. Each succeeds or fails by itself. */
 export function reporter(target: Pick<CommandService, 'submit'>): (command: Command | Fault) => Promise<Receipt> {
   // A settlement must not overtake a charge that will be sent again: its usage would go to the wrong attempt.
-  const stuck = new Map<string, Result>();
+  const stuck = new ByStream<Result>();
   const submit = inOrder(async (command) => {
-    const key = streamKey(command.tenantId, command.operationId);
-    const result = stuck.get(key) ?? (await target.submit(command));
+    const { tenantId, operationId } = command;
+    const result = stuck.get(tenantId, operationId) ?? (await target.submit(command));
     if (result.kind === 'fault' && (REASON_STATUS[result.body.code] >= 500 || result.body.code === 'not_found'))
-      stuck.set(key, result);
+      stuck.set(tenantId, operationId, result);
     return result;
   });
   return async (command) => (command instanceof Fault ? refusal(command) : receiptOf(await submit(command)));

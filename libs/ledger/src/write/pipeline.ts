@@ -5,7 +5,6 @@ import type { Control } from '#domain/policy/control';
 import type { Database, Queryable } from '#postgres/database';
 import type { Log } from '../log.js';
 import type { RedisSync } from '../redis-sync/redis-sync.js';
-import { streamKey } from '../scheduling/request.js';
 import type { Scheduler } from '../scheduling/scheduler.js';
 import type { Signals } from '../signals.js';
 import { append, type AppendedBatch } from './append.js';
@@ -100,9 +99,8 @@ export class Pipeline {
   /** Leaves the scheduler the jobs that must wait. Admissions go first, so that they are written on the totals they were held to. */
   private takeTurns(decided: readonly Decided[]): Decided[] {
     const ready = decided.filter(({ job, plan }) => {
-      const root = plan.ancestors.at(-1);
-      const lockKey = root ? streamKey(root.tenantId, root.operationId) : job.request.key;
-      return this.scheduler.takeTurn(job, lockKey, wantsToWrite(plan) ? plan.checks : []);
+      const { operationId } = plan.ancestors.at(-1) ?? plan.command;
+      return this.scheduler.takeTurn(job, operationId, wantsToWrite(plan) ? plan.checks : []);
     });
     return [...ready.filter(({ plan }) => plan.admission), ...ready.filter(({ plan }) => !plan.admission)];
   }

@@ -6,7 +6,7 @@ import { type Admission, type Command, isAdmission, isDryRun } from '#domain/ope
 import { refused } from '#domain/operation/decision';
 import { expireGrants } from '../control/grants.js';
 import { EXPRESS_LANE, LANES } from '../scheduling/batcher.js';
-import { faultResult, type Request, type Result, streamKey } from '../scheduling/request.js';
+import { faultResult, type Request, type Result } from '../scheduling/request.js';
 import type { Scheduler } from '../scheduling/scheduler.js';
 import type { Appended } from './append.js';
 import { FollowUps } from './follow-ups.js';
@@ -37,16 +37,8 @@ export class Writer {
   /** The result comes only after any events are committed. It never rejects: whatever goes wrong is a result. */
   submit(command: Command, gone?: () => boolean, handBack = false): Promise<Result> {
     return new Promise((resolve) => {
-      const key = streamKey(command.tenantId, command.operationId);
-      const request = {
-        command,
-        key,
-        size: jsonSize(command.body),
-        arrivedMs: performance.now(),
-        resolve,
-        gone,
-        handBack,
-      };
+      const size = jsonSize(command.body);
+      const request = { command, size, arrivedMs: performance.now(), resolve, gone, handBack, lock: undefined };
       if (this.scheduler.accept(newJob(request))) return;
       const detail = 'This node has more work queued than it can do soon. Send the request again.';
       this.fail(request, new Fault('overloaded', detail));
