@@ -8,7 +8,7 @@ import { crc32 } from 'node:zlib';
 import { tether } from '#stack/processes';
 import { atEndOfFile } from '../support/cleanup.js';
 import { tempDir } from '../support/servers.js';
-import { TENANTS, usd } from './workload.js';
+import { NEIGHBOURS, TENANTS, usd } from './workload.js';
 
 const PAGE = 10_000;
 const SAMPLED_BALANCES = 200;
@@ -95,7 +95,7 @@ async function auditSpend(auditor, node) {
   let body;
   await outstanding(async () => {
     ({ body } = await node.get('/v1/spend', { from: '2020-01-01T00:00:00Z', group_by: 'tenant_id' }));
-    return auditor.head - (body.position ?? 0);
+    return Math.max(0, auditor.head - (body.position ?? 0));
   });
   for (const [tenant, spent] of auditor.spent) {
     const cost = body.rows?.find((row) => row.tenant_id === tenant)?.cost;
@@ -116,6 +116,8 @@ async function auditTopic(auditor, path, digests) {
       rest = lines.pop();
       for (const line of lines) {
         const { position, type, tenantid, subject, time, data } = JSON.parse(line);
+        // The neighbours' queued commands and expiries go on after the log has been read.
+        if (position > auditor.head && NEIGHBOURS.includes(tenantid)) continue;
         if (digests[position] !== digestOf(type, tenantid, subject, time, data))
           auditor.report('kafka', `position ${position} differs`);
         else if (!seen[position]) [seen[position], missing] = [1, missing - 1];

@@ -38,6 +38,8 @@ export class Callers {
   /** The highest position that any caller has been told, and a clock that orders their sends and answers. */
   position = 0;
   tick = 0;
+  /** While this is set they send nothing new. */
+  resting = false;
 
   constructor(
     private urls,
@@ -65,6 +67,7 @@ export class Callers {
   private async call(size, random, begin) {
     let live = [];
     while (!this.deadline.aborted) {
+      while (this.resting) await sleep(PAUSE_MS);
       for (let fresh; live.length < size && (fresh = begin());) live.push(fresh);
       if (live.length === 0) return;
       // Now and then the same commands go to two nodes at once.

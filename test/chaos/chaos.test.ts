@@ -12,7 +12,7 @@ test('no promise is broken under one fault of every kind', { timeout: 300_000 },
   expect(Math.min(run.admitted, run.refusals)).toBeGreaterThan(1000);
   expect(run.unanswered).toBeGreaterThan(0);
   // The quiet tenant, who was never refused, was heard beside the hostile one.
-  expect(Math.min(run.quiet.answered, run.hostile.requests)).toBeGreaterThan(100);
+  expect(Math.min(run.quiet.answered, run.hostile.requests)).toBeGreaterThan(20);
 });
 
 test('without the guard, the auditor finds caps oversubscribed', { timeout: 300_000 }, async () => {

@@ -57,29 +57,33 @@ function faultsOn({ postgres, redis, kafka, proxies }, node, ms, deadline, timeU
   };
 }
 
-/** Begins once every node is ready again. Gives its start and its end. */
-async function lull({ nodes }, lullMs, deadline, isOver = () => true) {
+/** Begins once every node is ready again. The callers rest, or they would take the machine's cores. Gives its start and its end. */
+async function lull({ nodes }, callers, lullMs, deadline) {
   const isReady = (node) =>
     node.get('/readyz').then(
       ({ body }) => body.status === 'ready',
       () => false,
     );
+  callers.resting = true;
   while (!deadline.aborted && !(await Promise.all(nodes.map(isReady))).every(Boolean)) await sleep(100);
   const startMs = Date.now();
   await sleep(lullMs);
-  while (!isOver() && !deadline.aborted) await sleep(100);
+  callers.resting = false;
   return { startMs, endMs: Date.now() };
 }
 
 /**
- * Inflicts every kind in turn, in a shuffled order, spread evenly over the traffic's `progress`, from 0 to 1. Faults on
+ * Inflicts every kind in turn, in a shuffled order, spread evenly over the callers' `operations`. Faults on
  * different targets overlap. Gives how many of each kind there were, and the lulls between them.
  */
-export async function inflict(system, { count, lullMs, random, progress, deadline }) {
+export async function inflict(system, callers, { count, operations, lullMs, random, deadline }) {
   const counts = {};
   const lulls = [];
   const busy = new Map();
   const timeUp = once(deadline, 'abort');
+  const reach = async (share) => {
+    while (callers.operations.length < share * operations && !deadline.aborted) await sleep(10);
+  };
   let deck = [];
   for (let index = 0; index < count && !deadline.aborted; index++) {
     const ms = random(LONG_ONE_IN) === 0 ? LONG_MS : 100 + random(600);
@@ -89,14 +93,15 @@ export async function inflict(system, { count, lullMs, random, progress, deadlin
     const [target, run] = faults[kind];
     if (index > 0 && index % LULL_EVERY === 0) {
       await Promise.all(busy.values());
-      lulls.push(await lull(system, lullMs, deadline));
+      lulls.push(await lull(system, callers, lullMs, deadline));
     }
-    while (progress() < (index + 0.5) / count && !deadline.aborted) await sleep(10);
+    await reach((index + 0.5) / count);
     await Promise.all([busy.get(target), sleep(SPACING_MS)]);
     busy.set(target, run());
     counts[kind] = (counts[kind] ?? 0) + 1;
   }
   await Promise.all(busy.values());
-  lulls.push(await lull(system, lullMs, deadline, () => progress() >= 1));
+  await reach(1);
+  lulls.push(await lull(system, callers, lullMs, deadline));
   return { counts, lulls };
 }

@@ -51,10 +51,10 @@ export async function chaos({ seed, operations, faults, seconds, lull = 0, guard
   const startedMs = performance.now();
   const deadline = AbortSignal.timeout(seconds * 1000);
   const callers = new Callers([proxies.http.url, nodes[1].url, nodes[2].url], key, seed, deadline);
-  const progress = () => callers.operations.length / operations;
+  const lullMs = neighbours ? lull * 1000 : 0;
   let inflicted;
   await Promise.all([
-    inflict(system, { count: faults, lullMs: lull * 1000, random: seeded(~seed), progress, deadline }).then(
+    inflict(system, callers, { count: faults, operations, lullMs, random: seeded(~seed), deadline }).then(
       (result) => (inflicted = result),
     ),
     callers.run(() => !inflicted || callers.operations.length < operations),
