@@ -144,9 +144,9 @@ export class Database implements Queryable {
       return await usual.connect();
     } catch (error) {
       if (!other || !wasTurnedDown(error)) throw classify(error);
-      // A server without TLS says no more than that, so then the other way's error is the one to show.
-      const client = await other.connect().catch((second: unknown) => {
-        throw classify(second instanceof pg.DatabaseError ? second : error);
+      // That a server has no TLS says less than the other way's error.
+      const client = await other.connect().catch((second: Error) => {
+        throw classify(second.message.includes('does not support SSL') ? error : second);
       });
       this.pools = [other, usual];
       return client;
