@@ -207,10 +207,22 @@ function limitUnknownCounts(readings: readonly Reading[]): void {
   }
 }
 
+/** Version 4 of the AI SDK keeps the cache's counts beside its usage, under the provider's name. */
+function withCacheCounts(usage: Located, objects: readonly Located[]): Located {
+  const { promptTokens: inputTokens, completionTokens: outputTokens } = usage.fields;
+  if (inputTokens === undefined) return usage;
+  const beside = originalsIn(objects).flatMap(({ fields }) => Object.entries(fields.usage ?? fields));
+  const counts = beside.filter(([name]) => /^cache\w+Tokens$/.test(name));
+  // Its total leaves out what the provider counts apart, so only the counts' own names tell whether they are.
+  return counts.length === 0
+    ? usage
+    : { ...usage, fields: { inputTokens, outputTokens, ...Object.fromEntries(counts) } };
+}
+
 function read(objects: readonly Located[]): Report {
   const usage = objects[0]!;
   const labelled = [...objects, ...originalsIn(objects), ...within(objects, 'response')];
-  const { counts, cost, serviceTier } = tally(usage);
+  const { counts, cost, serviceTier } = tally(withCacheCounts(usage, objects));
   const model = readText(labelled, 'model', 'modelVersion', 'model_version', 'model_name', 'modelId');
   return {
     serving: readServing(labelled, serviceTier),

@@ -54,7 +54,7 @@ const FIELDS: readonly (readonly [Slot, ...string[]])[] = [
   ['reads_apart', 'cache_read_input_token(?:s|_count)', 'cacheReadTokens'],
   ['writes_apart', 'cache_(?:creation|write)_input_token(?:s|_count)', 'cacheWriteTokens'],
   ['reads', `(?:${IN})?(?:cached|cache_read)_tokens`, String.raw`(?:${IN}|input_tokens\.)${TIER}cache_read`],
-  ['reads', 'cached_(?:input|prompt_text)_tokens', '(?:prompt_cache_hit|num_cached|total_cached)_tokens'],
+  ['reads', 'cached_(?:input|prompt|prompt_text)_tokens', '(?:prompt_cache_hit|num_cached|total_cached)_tokens'],
   ['reads', 'cached_content_token_count', `${IN}cache_read_input_tokens`],
   ['writes', String.raw`(?:${IN}|input_tokens\.)?${TIER}cache_(?:write|creation)${TOKENS}`],
   ['writes', `${IN}cache_creation_input_tokens`],

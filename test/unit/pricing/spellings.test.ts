@@ -98,6 +98,20 @@ describe('1,000 in, of which 900 are read from the cache, and 100 out, of which 
       'the AI SDK 5, with the usage of its provider',
       { usage: { inputTokens: 100, outputTokens: 100 }, providerMetadata: { anthropic: { usage: anthropic } } },
     ],
+    [
+      'the AI SDK 4, from OpenAI',
+      {
+        usage: { promptTokens: 1000, completionTokens: 100, totalTokens: 1100 },
+        providerMetadata: { openai: { cachedPromptTokens: 900 } },
+      },
+    ],
+    [
+      'the AI SDK 4, from Anthropic',
+      {
+        usage: { promptTokens: 100, completionTokens: 100, totalTokens: 200 },
+        providerMetadata: { anthropic: { cacheReadInputTokens: 900, cacheCreationInputTokens: null } },
+      },
+    ],
     ['the AI SDK, with a raw that cannot be read', { ...aiSdk, raw: { output_tokens: 100 } }],
     [
       "OpenAI's agents, request by request",
