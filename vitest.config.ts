@@ -1,7 +1,9 @@
+import { join } from 'node:path';
 import { defineConfig } from 'vitest/config';
 
 const UNIT_TESTS = 'test/unit/**/*.test.ts';
-const PEER_TESTS = 'test/peers/**/*.test.ts';
+/** The long runs go with the peers, since each needs the machine to itself. */
+const PEER_TESTS = 'test/{peers,chaos,bench}/**/*.test.ts';
 const SERVERS = { globalSetup: 'test/support/global-setup.ts', setupFiles: 'test/support/file-setup.ts' };
 
 export default defineConfig({
@@ -12,6 +14,8 @@ export default defineConfig({
     hookTimeout: 60_000,
     expect: { poll: { timeout: 30_000 } },
     maxWorkers: 2,
+    // Hundreds of processes load the same modules.
+    env: { NODE_COMPILE_CACHE: join(import.meta.dirname, 'node_modules/.cache/node') },
     projects: [
       { extends: true, test: { name: 'unit', include: [UNIT_TESTS] } },
       {

@@ -11,7 +11,8 @@ import { tempDir } from './servers.js';
 export async function serveProcess(settings, args = [], { program = CLI, port = 0 } = {}) {
   port ||= await freePort();
   const command = [program, 'serve', '--port', String(port), '--data-dir', await tempDir(), ...args];
-  const env = { PATH: process.env.PATH, EARMARK_ADMIN_KEY: ADMIN_KEY, EARMARK_LOG_LEVEL: 'error', ...settings };
+  const { PATH, NODE_COMPILE_CACHE } = process.env;
+  const env = { PATH, NODE_COMPILE_CACHE, EARMARK_ADMIN_KEY: ADMIN_KEY, EARMARK_LOG_LEVEL: 'error', ...settings };
   let child;
   let exited;
   const node = {

@@ -23,16 +23,25 @@ function unlessRounded(token: string): string {
   return value > Number.MAX_SAFE_INTEGER && digitsOf(token) !== digitsOf(String(value)) ? '1e999' : token;
 }
 
-/** For bytes that are known to be within the limits, or are the operator's own file. None are an empty object. */
-export function parseJson(bytes: Uint8Array | undefined): unknown {
-  const text = readText(bytes);
+/** Rounds long integers, as `JSON.parse` does. No text is an empty object. */
+export function parseRounding(text: string): unknown {
   try {
-    const value: unknown = text === '' ? {} : parseSafely(text, { constructorAction: 'ignore' });
-    const marked = HAS_LONG_NUMBER.test(text) ? text.replace(STRING_OR_LONG_NUMBER, unlessRounded) : text;
-    return marked === text ? value : JSON.parse(marked);
+    return text === '' ? {} : parseSafely(text, { constructorAction: 'ignore' });
   } catch (error) {
     throw invalid({ field: '', message: `is not valid JSON: ${(error as Error).message}` });
   }
+}
+
+/** The value of the text, with Infinity for each integer that parsing has rounded. */
+export function markRounded(text: string, value: unknown): unknown {
+  const marked = HAS_LONG_NUMBER.test(text) ? text.replace(STRING_OR_LONG_NUMBER, unlessRounded) : text;
+  return marked === text ? value : JSON.parse(marked);
+}
+
+/** For bytes that are known to be within the limits, or are the operator's own file. */
+export function parseJson(bytes: Uint8Array | undefined): unknown {
+  const text = readText(bytes);
+  return markRounded(text, parseRounding(text));
 }
 
 /** Throws a Fault for JSON that is past the limits. */

@@ -1,7 +1,7 @@
 import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
 import { COMMAND_EVENTS, usageEvent, withData } from '#contracts/cloud-event';
-import { isObject, parseJson } from '#contracts/json';
+import { isObject, markRounded, parseRounding } from '#contracts/json';
 import { Fault, invalid, parse } from '#contracts/problem';
 import { givesUsage } from '#domain/operation/charge';
 import {
@@ -41,7 +41,7 @@ function atLine<Value>(line: number, job: () => Value): Value {
 function cellsOf(object: Record<string, unknown>): [string, string][] {
   const cell = (value: unknown): string => {
     // Parsing has rounded it. Written so, it is refused if its column is read.
-    if (typeof value === 'number' && value > Number.MAX_SAFE_INTEGER) return value.toExponential();
+    if (typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER) return value.toExponential();
     return typeof value === 'string' ? value : JSON.stringify(value);
   };
   return Object.entries(object).flatMap(([name, value]): [string, string][] =>
@@ -117,9 +117,9 @@ export class UsageFile {
     let layout: { key: string; header: Header; columns: UsageColumns | undefined } | undefined;
     const readLine = (text: string): ImportedEvent => {
       if (text.includes('\ufffd')) throw invalid({ field: '', message: 'is not UTF-8 text' });
-      const object = parseJson(Buffer.from(text));
+      const object = parseRounding(text);
       if (!isObject(object)) throw invalid({ field: '', message: 'must be a JSON object' });
-      if ('specversion' in object) return this.cloudEventOf(line, object);
+      if ('specversion' in object) return this.cloudEventOf(line, markRounded(text, object) as typeof object);
       const cells = cellsOf(object);
       const names = cells.map(([name]) => name);
       const key = JSON.stringify(names);
