@@ -1,7 +1,11 @@
 // A tenant that sends the largest, slowest and most numerous requests that its keys allow. It runs in a thread of its own.
 import { Agent, request } from 'node:http';
+import { constants, setPriority } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parentPort, workerData } from 'node:worker_threads';
+
+// A real tenant would not make its requests on the nodes' own cores. On Linux a priority is the thread's alone.
+if (process.platform === 'linux') setPriority(constants.priority.PRIORITY_LOW);
 
 const { urls, serviceKey, readerKey } = workerData;
 const agent = new Agent({ keepAlive: true });

@@ -41,6 +41,10 @@ export class Semaphore {
     }
   }
 
+  hasWaiting(party: string): boolean {
+    return this.lines.lengthOf(party) > 0;
+  }
+
   private async acquire(party: string, weight: number): Promise<void> {
     if (!this.waiting.hasRoom(party)) throw this.overloaded;
     const { lines, waiting } = this;

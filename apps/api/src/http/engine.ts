@@ -4,9 +4,6 @@ import { setFlagsFromString } from 'node:v8';
 export function tuneEngine(): void {
   // A batch's objects outlive its round trips, so V8 would allocate them in the old generation. Saves 6% of CPU time.
   setFlagsFromString('--no-allocation-site-pretenuring');
-  // Much of the write path runs once a batch, which V8 would be slow to find worth optimising.
-  setFlagsFromString('--invocation-count-for-maglev=50');
-  setFlagsFromString('--invocation-count-for-turbofan=300');
   // With memory to spare, the heap would grow to four times what is live. Saves up to a quarter of the memory.
   setFlagsFromString('--heap-growing-percent=130');
 }

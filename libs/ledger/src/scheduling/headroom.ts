@@ -1,5 +1,5 @@
 /** How long headroom is kept after a quiet tenant was delayed. */
-const AFTER_DELAY_MS = 5000;
+const AFTER_DELAY_MS = 30_000;
 
 /** Connections count as queueing once one has been accepted in every pass of the event loop for this long. */
 const BACKLOG_MS = 100;

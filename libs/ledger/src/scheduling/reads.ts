@@ -54,7 +54,9 @@ export class Reads {
       gone() ? Promise.reject(new Fault('overloaded', 'The caller has left.')) : step();
     const limited = (snapshot: Queryable): Promise<Result> =>
       job(this.paced(party, withTimeLimit(snapshot, limitMs, tooCostly), unlessGone));
-    return this.queries.run(() => unlessGone(() => this.database.snapshot(limited)), party);
+    // While others are being delayed, a party that has queries in line runs one at a time, which leaves Postgres a core.
+    const weight = this.loop.headroom.kept && this.queries.hasWaiting(party) ? MAX_QUERIES / 2 : 1;
+    return this.queries.run(() => unlessGone(() => this.database.snapshot(limited)), party, weight);
   }
 
   /** Each query is a look-up of the party's. */
